@@ -1,0 +1,27 @@
+"""Image classifiers from few labels. TensorFlow is imported when a name is first used."""
+
+import importlib
+from typing import Any
+
+from itn_tf.errors import DivergenceError, UserError
+
+__version__ = "0.1.0"
+
+_MODULES = {
+    "ITN": "introspection.model",
+    "train_classifier": "introspection.training",
+    "load_classifier": "runs.classifier_run",
+    "export_model": "runs.exporting",
+    "predict_images": "serving.prediction",
+}
+__all__ = ["DivergenceError", "UserError", *_MODULES]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'itn_tf' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"itn_tf.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

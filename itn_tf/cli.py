@@ -1,0 +1,132 @@
+"""What every command shares: flags from settings, a quiet TensorFlow, and errors without tracebacks."""
+
+import os
+import sys
+import textwrap
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar
+
+from absl import flags
+
+from itn_tf.errors import DivergenceError, UserError
+from itn_tf.files import reading
+from itn_tf.settings import REQUIRED, Settings, flag_text
+
+S = TypeVar("S", bound=Settings)
+
+_DEFINERS: dict[Any, Callable[..., Any]] = {
+    bool: flags.DEFINE_boolean,
+    int: flags.DEFINE_integer,
+    float: flags.DEFINE_float,
+}
+
+
+def run_command(
+    about: str | None, kind: type[S], action: Callable[..., int | None], operands: str = ""
+) -> NoReturn:
+    """Parses the command line, calls `action(settings, *operands)` and exits with its status.
+
+    Args:
+        about: the first lines of `--help`.
+        operands: what the arguments that are not flags stand for, if the command needs any.
+    """
+    try:
+        if {"--help", "-h"} & set(sys.argv[1:]):
+            print(_help(about or "", kind))
+            sys.exit(0)
+        settings, rest = parse_flags(kind, sys.argv[1:])
+        if rest and not operands:
+            raise UserError(f"Unexpected argument {rest[0]}. Flags are written --name=value.")
+        if operands and not rest:
+            raise UserError(f"Give one or more {operands}.")
+        import_tensorflow_quietly()
+        sys.exit(action(settings, *rest))
+    except UserError as error:
+        _fail(str(error), 2)
+    except BrokenPipeError:  # The reader has had enough, as `head` does.
+        os._exit(0)
+    except (DivergenceError, OSError) as error:
+        _fail(str(error), 1)
+    except KeyboardInterrupt:
+        _fail("Interrupted. The same command resumes the work.", 130)
+
+
+def parse_flags(kind: type[S], arguments: Sequence[str]) -> tuple[S, list[str]]:
+    """The settings, and the arguments that are not flags. A later flag overrides an earlier one."""
+    values = flags.FlagValues()
+    for field in kind.declared():
+        _DEFINERS.get(field.type, flags.DEFINE_string)(field.name, None, "", flag_values=values)
+    try:
+        rest = values(["", *_with_flagfiles(arguments, ())])[1:]
+    except flags.Error as error:
+        raise UserError(f"{str(error).rstrip('.')}\nSee --help for the flags.") from None
+    given = {name: values[name].value for name in values if values[name].present}
+    return kind.create(**given), rest
+
+
+def import_tensorflow_quietly() -> None:
+    """Imports TensorFlow without its start-up logs, unless TF_CPP_MIN_LOG_LEVEL asks for them."""
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3":
+        return
+    # Some lines are written while the libraries load, before any log level applies.
+    standard_error = os.dup(2)
+    try:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        import tensorflow as tf
+    finally:
+        os.dup2(standard_error, 2)
+        os.close(standard_error)
+    from absl import logging
+
+    tf.get_logger().setLevel("ERROR")
+    logging.set_verbosity(logging.ERROR)
+
+
+def printable(text: str) -> str:
+    """A user's text with control characters spelled out, so that it cannot steer a terminal."""
+    return "".join(
+        c if c.isprintable() or (c.isspace() and c > "\x9f") else ascii(c)[1:-1] for c in text
+    )
+
+
+def _with_flagfiles(arguments: Sequence[str], parents: tuple[Path, ...]) -> Iterator[str]:
+    # absl's own reader takes the byte-order mark that Windows editors write for part of a flag.
+    remaining = iter(arguments)
+    for argument in remaining:
+        name, has_value, value = argument.partition("=")
+        if name != "--flagfile":
+            yield argument
+            continue
+        path = Path(value if has_value else next(remaining, "")).expanduser()
+        if path.resolve() in parents:
+            raise UserError(f"The flagfile {path} includes itself.")
+        with reading(
+            path, "--flagfile takes a UTF-8 text file with one --name=value on each line."
+        ):
+            lines = [line.strip() for line in path.read_text("utf-8-sig").splitlines()]
+        lines = [line for line in lines if line and not line.startswith(("#", "//"))]
+        yield from _with_flagfiles(lines, (*parents, path.resolve()))
+
+
+def _help(about: str, kind: type[Settings]) -> str:
+    lines = [
+        about.strip(),
+        "",
+        "  --flagfile=FILE",
+        "      Reads flags from a file, one on each line.",
+    ]
+    for field in kind.declared():
+        value = "... (required)" if field.default is REQUIRED else flag_text(field.default)
+        text = field.metadata["text"]
+        if field.metadata["choices"]:
+            text += f" Choices: {', '.join(field.metadata['choices'])}."
+        lines += [f"  --{field.name}={value}", textwrap.indent(textwrap.fill(text, 90), " " * 6)]
+    return "\n".join(lines)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    print("Error:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,1 @@
+"""Any source of pictures, as labelled uint8 arrays."""

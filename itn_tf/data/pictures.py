@@ -1,0 +1,146 @@
+"""Finds and decodes picture files."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import pillow_heif
+from PIL import ExifTags, Image
+
+from itn_tf.data.pixels import Shape, conform_array
+from itn_tf.data.settings import MAX_PIXELS
+from itn_tf.errors import UserError
+from itn_tf.files import reading
+
+pillow_heif.register_heif_opener()
+# MAX_PIXELS is below Pillow's limit, so its warning would only precede our error.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+T = TypeVar("T")
+
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "HEIF", "AVIF", "PPM")
+_SUFFIXES = {suffix for suffix, name in Image.registered_extensions().items() if name in _FORMATS}
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+
+def is_clutter(name: str) -> bool:
+    """Whether a file or folder is one that systems and tools leave lying about."""
+    return name.startswith(".") or name in ("__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN")
+
+
+def is_picture(path: Path) -> bool:
+    """Whether a file has a picture's extension or, failing that, a picture's header."""
+    if is_clutter(path.name) or path.is_dir():
+        return False
+    if path.suffix.lower() in _SUFFIXES:
+        return True
+    try:
+        with Image.open(path, formats=_FORMATS):
+            return True
+    except Image.UnidentifiedImageError:
+        return False
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return True
+
+
+def find_pictures(folder: Path) -> list[Path]:
+    """The pictures at any depth below `folder`, in a fixed order."""
+    found: list[Path] = []
+    for parent, folders, files in os.walk(folder, followlinks=True, onerror=_unreadable):
+        folders[:] = [name for name in folders if not is_clutter(name)]
+        found += filter(is_picture, (Path(parent, name) for name in files))
+    return sorted(found)
+
+
+def picture_shape(path: Path) -> Shape:
+    """The shape that `decode` gives, without keeping the pixels."""
+    with _opened(path) as image:
+        width, height = image.size[:: -1 if _orientation(image) >= 5 else 1]
+        return height, width, len(_mode(image))
+
+
+def decode(path: Path) -> np.ndarray:
+    """The upright picture as uint8 `[H, W, C]`: grey or RGB, and alpha if it has any."""
+    with _opened(path) as image:
+        image.load()
+        orientation, mode = _orientation(image), _mode(image)
+        if image.mode.startswith("I;16"):  # Pillow would clip these values, not scale them.
+            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        image = image.convert(mode)
+        if orientation in _UPRIGHT:
+            image = image.transpose(_UPRIGHT[orientation])
+        return np.atleast_3d(np.asarray(image))
+
+
+class PictureReader:
+    """Reads many pictures in parallel. Broken ones are left out, to be reported together."""
+
+    def __init__(self) -> None:
+        self._broken: dict[Path, str] = {}
+
+    def shapes(self, paths: Sequence[Path]) -> list[Shape]:
+        return [shape for _, shape in self._each(picture_shape, paths)]
+
+    def pixels(self, paths: Sequence[Path], shape: Shape) -> list[tuple[Path, np.ndarray]]:
+        """Each readable path with its picture, as a network of this input shape takes it."""
+        return self._each(lambda path: conform_array(decode(path)[None], shape)[0], paths)
+
+    def report_broken(self) -> None:
+        if self._broken:
+            lines = [message for _, message in sorted(self._broken.items())]
+            raise UserError("\n  ".join(["Repair or remove these pictures:", *lines]))
+
+    def _each(self, read: Callable[[Path], T], paths: Sequence[Path]) -> list[tuple[Path, T]]:
+        def attempt(path: Path) -> tuple[Path, T] | None:
+            try:
+                return path, read(path)
+            except UserError as error:
+                self._broken[path] = str(error)
+                return None
+
+        with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+            return list(filter(None, pool.map(attempt, paths)))
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    with reading(path, ""), Image.open(path, formats=_FORMATS) as image:
+        if image.width * image.height > MAX_PIXELS:
+            raise UserError(
+                f"{path} is {image.width}×{image.height}, over the limit of "
+                f"{MAX_PIXELS // 10**6} megapixels. Shrink it."
+            )
+        if image.mode in ("I", "F"):
+            raise UserError(
+                f"{path} has 32-bit pixels of no fixed range. Save it with 8 or 16 bits."
+            )
+        yield image
+
+
+def _mode(image: Image.Image) -> str:
+    grey = image.mode in ("1", "L", "LA") or image.mode.startswith("I;16")
+    return ("L" if grey else "RGB") + "A" * image.has_transparency_data
+
+
+def _orientation(image: Image.Image) -> int:
+    # EXIF alone, as in browsers and in the served graph; `getexif` would also obey XMP.
+    exif = Image.Exif()
+    exif.load(image.info.get("exif") or b"")
+    return int(exif.get(ExifTags.Base.Orientation, 1))
+
+
+def _unreadable(error: OSError) -> None:
+    raise UserError(f"Cannot read {error.filename}: {error.strerror}.")

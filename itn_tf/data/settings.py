@@ -1,0 +1,42 @@
+"""Which images to read, and how to split them."""
+
+import re
+from dataclasses import dataclass
+
+from itn_tf.errors import UserError
+from itn_tf.settings import REQUIRED, Settings, setting
+
+MAX_SIDE = 512
+MAX_PIXELS = 80_000_000
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+SOURCES = "a folder with a subfolder for each class, .npz or .mat files, tfds:NAME, or sample"
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataSettings(Settings):
+    data: str = setting(REQUIRED, f"The labelled images: {SOURCES}.", location=True)
+    test_data: str = setting(
+        "", "Test on this source's test split, or on all of it if it has none.", location=True
+    )
+    validation: float = setting(0.0, "The share of training images to validate on.", most=0.9)
+    per_class: int = setting(0, "Train on at most this many images of each class; 0 takes all.")
+    image_size: str = setting("", "HxW to resize to. By default, small images keep their size.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        parse_size(self.image_size)
+
+
+def parse_size(text: str) -> tuple[int, int] | None:
+    """`(height, width)` from `HxW` or from one side; `None` from an empty text."""
+    if not text:
+        return None
+    if match := re.fullmatch(r"(\d+)(?:[xX×](\d+))?", text):
+        size = int(match[1]), int(match[2] or match[1])
+        if min(size) > 0 and max(size) <= MAX_SIDE:
+            return size
+    raise UserError(f"--image_size={text}: give HxW, such as 48x64, with sides up to {MAX_SIDE}.")

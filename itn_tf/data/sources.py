@@ -1,0 +1,77 @@
+"""From `--data` and its companion flags to training, validation and test images."""
+
+import glob
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from itn_tf.data.arrays import read_arrays
+from itn_tf.data.folders import read_folder
+from itn_tf.data.labelled import Labelled, concatenate
+from itn_tf.data.pixels import ShapeRule, choose_shape
+from itn_tf.data.settings import SOURCES, DataSettings, parse_size
+from itn_tf.data.splits import at_most, hold_out
+from itn_tf.errors import UserError
+
+SAMPLE = Path(__file__).with_name("sample.npz")
+TEST_SHARE = 0.2
+
+
+class Dataset(NamedTuple):
+    """Splits with one image shape and one list of classes. `validation` and `test` may be empty."""
+
+    train: Labelled
+    validation: Labelled
+    test: Labelled
+
+
+def read_source(source: str, rule: ShapeRule) -> dict[str, Labelled]:
+    """Whichever of `train`, `validation` and `test` a source has, in the shape that `rule` gives."""
+    if source.startswith("tfds:"):
+        from itn_tf.data.tfds import read_tfds  # Slow to import.
+
+        return read_tfds(source.removeprefix("tfds:"), rule)
+    path = SAMPLE if source == "sample" else Path(source).expanduser()
+    if path.is_dir():
+        return read_folder(path, rule)
+    paths = [path] if path.exists() else sorted(map(Path, glob.glob(str(path))))
+    if not paths:
+        raise UserError(f"{source} does not exist. Give {SOURCES}.")
+    if others := [p for p in paths if p.suffix.lower() not in (".npz", ".mat")]:
+        raise UserError(f"{others[0]} is not a source of labelled images. Give {SOURCES}.")
+    return read_arrays(paths, rule)
+
+
+def absolute(source: str) -> str:
+    """The source as it can be given from any working directory."""
+    named = source in ("", "sample") or source.startswith("tfds:")
+    return source if named else str(Path(source).expanduser().absolute())
+
+
+def load_dataset(settings: DataSettings, seed: int, rule: ShapeRule | None = None) -> Dataset:
+    """Reads and splits the data. With no test split, the validation split or a held-out one tests."""
+    rule = rule or partial(choose_shape, size=parse_size(settings.image_size))
+    splits = read_source(settings.data, rule)
+    if "train" not in splits:
+        raise UserError(f"{settings.data} has no training split. Give it as --test_data instead.")
+    train = splits.pop("train")
+    present = [name for name, count in zip(train.class_names, train.counts(), strict=True) if count]
+    train = train.renumbered(present, settings.data)
+    if settings.test_data:
+        given = read_source(settings.test_data, lambda _: train.shape)
+        parts = [given["test"]] if "test" in given else given.values()
+        splits["test"] = concatenate([p.renumbered(present, settings.test_data) for p in parts])
+    splits = {name: part.renumbered(present, settings.data) for name, part in splits.items()}
+
+    if "test" in splits:
+        test = splits["test"]
+    elif "validation" in splits:
+        test = splits.pop("validation")
+    else:
+        train, test = hold_out(train, TEST_SHARE, seed)
+    validation = splits.get("validation", train[:0])
+    if settings.validation:
+        train, validation = hold_out(train, settings.validation, seed)
+    if settings.per_class:
+        train = at_most(train, settings.per_class, seed)
+    return Dataset(train, validation, test)

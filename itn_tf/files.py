@@ -1,0 +1,56 @@
+"""Writes that a kill cannot leave half done."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from itn_tf.errors import UserError
+
+DRAFT = ".partial-"
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a draft's path to write to. The draft becomes `path` once it is whole and on disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(DRAFT + path.name)
+    try:
+        yield draft
+        with draft.open("r+b") as file:
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8", errors="surrogateescape")
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=2) + "\n")
+
+
+@contextmanager
+def reading(path: Path, remedy: str) -> Iterator[None]:
+    """Reports any failure to parse `path` as the user's error; parsers raise all kinds."""
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception as error:
+        cause = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
+        cause = cause.strip().partition("\n")[0][:200].rstrip(".") or type(error).__name__
+        raise UserError(f"Cannot read {path}: {cause}. {remedy}".strip()) from error
+
+
+def check_version(path: Path, version: int, newest: int) -> None:
+    if version > newest:
+        raise UserError(
+            f"{path} has format version {version}, from a newer itn_tf; "
+            f"this one reads up to {newest}. Upgrade itn_tf."
+        )

@@ -1,0 +1,1 @@
+"""Introspective Transformation Networks (Zhao et al.)."""

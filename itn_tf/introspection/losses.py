@@ -1,0 +1,58 @@
+"""The terms of ITN's objective, each for every image of a batch."""
+
+from collections.abc import Callable
+
+import tensorflow as tf
+
+Critic = Callable[[tf.Tensor], tf.Tensor]
+
+
+def classification_loss(logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+    """−log q(y | x) (Zhao et al., eq. 7)."""
+    chosen = tf.gather(tf.nn.log_softmax(logits), labels, batch_dims=1)
+    return -chosen
+
+
+def wasserstein_loss(positive_scores: tf.Tensor, negative_scores: tf.Tensor) -> tf.Tensor:
+    """f(x⁻) − f(xᵀ) (eq. 8, first term)."""
+    return negative_scores - positive_scores
+
+
+def score_and_gradient(critic: Critic, images: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """f(x) and ∇f(x). The critic must score each image independently of the others."""
+    with tf.GradientTape(watch_accessed_variables=False) as tape:
+        tape.watch(images)
+        scores = critic(images)
+    return scores, tape.gradient(scores, images)
+
+
+def gradient_penalty(critic: Critic, real: tf.Tensor, fake: tf.Tensor, mix: tf.Tensor) -> tf.Tensor:
+    """(‖∇f(x̂)‖₂ − 1)² at x̂ = mix·real + (1 − mix)·fake (eq. 8, second term).
+
+    Args:
+        mix: `[N]`, uniform on [0, 1].
+    """
+    _, gradient = score_and_gradient(critic, fake + mix[:, None, None, None] * (real - fake))
+    # The root has no derivative at 0.
+    return (tf.sqrt(tf.reduce_sum(gradient**2, [1, 2, 3]) + 1e-12) - 1) ** 2
+
+
+def rejection_loss(logits: tf.Tensor) -> tf.Tensor:
+    """−log(1 − sigmoid(top logit)): ICN's loss, for the class that a pseudo-negative resembles."""
+    return tf.nn.softplus(tf.reduce_max(logits, 1))
+
+
+def drift_penalty(offsets: tf.Tensor) -> tf.Tensor:
+    """‖g(x)‖²/2, the KL divergence of the adversary's N(g(x), I) from the unbiased N(0, I)."""
+    return tf.reduce_sum(offsets**2, 1) / 2
+
+
+def l2_loss(features: tf.Tensor) -> tf.Tensor:
+    """‖φ(x)‖² (Hariharan and Girshick)."""
+    return tf.reduce_sum(features**2, 1)
+
+
+def sgm_loss(features: tf.Tensor, logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+    """Σₖ(pₖ − yₖ)²·‖φ(x)‖², the squared magnitude of the head's gradient (the same authors)."""
+    residuals = tf.nn.softmax(logits) - tf.one_hot(labels, logits.shape[1])
+    return tf.reduce_sum(residuals**2, 1) * l2_loss(features)

@@ -1,0 +1,1 @@
+"""Backbones, and the classifier that every command stores and exports."""

@@ -1,0 +1,37 @@
+"""Batch normalisation: a fast layer, and any such layer as one scale and shift."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+
+def scale_and_shift(layer: keras.layers.BatchNormalization) -> tuple[tf.Tensor, tf.Tensor]:
+    """`(s, t)` such that the layer computes `s·x + t` under its running statistics."""
+    scale = tf.math.rsqrt(layer.moving_variance + layer.epsilon)
+    if layer.scale:
+        scale *= layer.gamma
+    shift = -scale * layer.moving_mean
+    return scale, shift + layer.beta if layer.center else shift
+
+
+@keras.saving.register_keras_serializable("itn_tf")
+class FusedBatchNorm(keras.layers.BatchNormalization):
+    """Batch normalisation of `[N, H, W, C]` in TensorFlow's fused kernel, with PyTorch's defaults.
+
+    Keras's own layer is a dozen separate operations, which take a quarter of a ResNet's step on a CPU.
+    """
+
+    def __init__(self, momentum: float = 0.9, epsilon: float = 1e-5, **kwargs: Any) -> None:
+        super().__init__(momentum=momentum, epsilon=epsilon, **kwargs)
+
+    def call(self, inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
+        if not (training and self.trainable):
+            scale, shift = scale_and_shift(self)
+            return tf.nn.bias_add(inputs * scale, shift)
+        outputs, mean, variance = tf.compat.v1.nn.fused_batch_norm(
+            inputs, self.gamma.value, self.beta.value, epsilon=self.epsilon
+        )
+        for running, batch in ((self.moving_mean, mean), (self.moving_variance, variance)):
+            running.assign(self.momentum * running + (1 - self.momentum) * batch)
+        return outputs

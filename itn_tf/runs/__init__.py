@@ -1,0 +1,1 @@
+"""Output folders, the training loop, checkpoints, progress and reports."""

@@ -1,0 +1,46 @@
+"""What a finished run folder holds, whichever command made it."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from itn_tf.errors import UserError
+from itn_tf.files import reading, replacing, write_json, write_text
+from itn_tf.networks.classifier import Classifier
+from itn_tf.runs.folder import RUN
+from itn_tf.serving.signatures import write_saved_model
+
+MODEL = "model.keras"
+METRICS = "metrics.json"
+REPORT = "report.html"
+
+
+def finish_run(run: Path, classifier: Classifier, report: str, metrics: dict[str, Any]) -> None:
+    """Stores the results. The metrics come last, and mark the run as finished."""
+    with replacing(run / MODEL) as draft:
+        classifier.save(draft)
+    if not (run / "export" / "1").exists():
+        write_saved_model(classifier, run / "export" / "1")
+    write_text(run / REPORT, report)
+    write_json(run / METRICS, metrics)
+
+
+def finished_metrics(run: Path) -> dict[str, Any] | None:
+    """The metrics of a run that is finished and whole."""
+    if not all((run / name).exists() for name in (MODEL, "export/1", REPORT, METRICS)):
+        return None
+    with reading(run / METRICS, "Delete it, and run the command again."):
+        return dict(json.loads((run / METRICS).read_bytes()))
+
+
+def load_classifier(run: str | Path) -> Classifier:
+    """The classifier of a finished run folder."""
+    run = Path(run).expanduser()
+    RUN.identity(run)
+    if not (run / MODEL).exists():
+        raise UserError(f"{run} has not finished. Run its command again to resume it.")
+    with reading(run / MODEL, "The run is damaged; delete this file and run its command again."):
+        classifier: Classifier = keras.saving.load_model(run / MODEL, compile=False, safe_mode=True)
+    return classifier

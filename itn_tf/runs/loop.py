@@ -1,0 +1,96 @@
+"""The resumable training loop."""
+
+import math
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from itn_tf.errors import DivergenceError
+from itn_tf.runs import replicas
+from itn_tf.runs.checkpoint import Progress, checkpoint_path, restore_checkpoint, save_checkpoint
+from itn_tf.runs.progress import progress_bar
+
+CHECKPOINT_SECONDS = 15.0
+_LOG_POINTS = 25
+
+Batch = tuple[np.ndarray, ...]
+
+
+def compiled_step(model: keras.Model) -> Callable[[Batch], dict[str, tf.Tensor]]:
+    """`model.train_step` as a graph that shares a whole batch among the model's replicas."""
+    strategy = model.distribute_strategy
+
+    def on_replica(batch: tuple[tf.Tensor, ...]) -> dict[str, tf.Tensor]:
+        if replicas.count() > 1:
+            batch = tuple(part[replicas.index() :: replicas.count()] for part in batch)
+        return dict(model.train_step(batch))
+
+    @tf.function
+    def step(batch: tuple[tf.Tensor, ...]) -> dict[str, tf.Tensor]:
+        logs = strategy.run(on_replica, (batch,))
+        return {name: strategy.reduce("mean", value, axis=None) for name, value in logs.items()}
+
+    return step  # type: ignore[no-any-return]
+
+
+def run_training(
+    model: keras.Model,
+    batch_at: Callable[[int], Batch],
+    steps: int,
+    run: Path,
+    monitor: Callable[[], dict[str, float]],
+) -> Progress:
+    """Trains a built and compiled model up to `steps`, from the run's checkpoint if it has one.
+
+    Args:
+        batch_at: a step's batch; the same whenever it is asked for.
+        monitor: further figures to log, such as a held-out error.
+    """
+    with model.distribute_strategy.scope():
+        progress = restore_checkpoint(model, run)
+    if progress.step >= steps:
+        return progress
+    step = compiled_step(model)
+    log_every = max(math.ceil(steps / _LOG_POINTS), 1)
+    writer = tf.summary.create_file_writer(str(run / "logs"))
+    with writer.as_default(), progress_bar("Training", steps, progress.step) as bar:
+        saved_at = -math.inf
+        while progress.step < steps:
+            if time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
+                _save_if_finite(model, progress, run)
+                saved_at = time.monotonic()
+            started = time.monotonic()
+            logs = {name: float(value) for name, value in step(batch_at(progress.step)).items()}
+            progress.step += 1
+            if not all(map(math.isfinite, logs.values())):
+                raise _divergence(progress, run)
+            if progress.step % log_every == 0 or progress.step == steps:
+                logs |= monitor()
+                for name, value in logs.items():
+                    tf.summary.scalar(name, value, progress.step)
+                writer.flush()
+                progress.history.append({"step": progress.step} | logs)
+                model.reset_metrics()
+            progress.seconds += time.monotonic() - started
+            bar.set_postfix_str(f"loss {logs['loss']:.3f}", refresh=False)
+            bar.update()
+    writer.close()
+    _save_if_finite(model, progress, run)
+    return progress
+
+
+def _save_if_finite(model: keras.Model, progress: Progress, run: Path) -> None:
+    if not all(np.isfinite(weights).all() for weights in model.get_weights()):
+        raise _divergence(progress, run)
+    save_checkpoint(model, progress, run)
+
+
+def _divergence(progress: Progress, run: Path) -> DivergenceError:
+    return DivergenceError(
+        f"The loss or a weight stopped being finite by step {progress.step}. The last good checkpoint "
+        f"is kept in {checkpoint_path(run)}. Train again with a lower --learning_rate and a new --out."
+    )

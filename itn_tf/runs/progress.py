@@ -1,0 +1,21 @@
+"""Progress on standard error."""
+
+import sys
+
+from tqdm import tqdm
+
+
+def progress_bar(label: str, total: int, done: int = 0, unit: str = "step") -> tqdm:
+    """A bar with the time left. In a log file it redraws twice a minute, not on every step."""
+    interval = 0.2 if sys.stderr.isatty() else 30
+    return tqdm(
+        desc=label,
+        total=total,
+        initial=done,
+        unit=unit,
+        mininterval=interval,
+        maxinterval=60,
+        smoothing=0.02,
+        dynamic_ncols=True,
+        bar_format="{l_bar}{bar}| {n_fmt}/{total_fmt} {unit}s, {remaining} left{postfix}",
+    )

@@ -1,0 +1,1 @@
+"""SavedModels: writing them, and predicting from them."""

@@ -1,0 +1,110 @@
+"""Decodes JPEG and PNG files inside a graph, to the pixels that Pillow gives in training."""
+
+from collections.abc import Callable
+
+import tensorflow as tf
+
+from itn_tf.data.settings import MAX_PIXELS
+
+_ORIENTATION_TAG = 0x0112
+
+
+def decode_file(contents: tf.Tensor) -> tf.Tensor:
+    """The upright picture as uint8 `[H, W, C]`. Other formats than JPEG and PNG are an error."""
+    is_jpeg = _holds(contents, 0, b"\xff\xd8\xff")
+    # TensorFlow misreads some BMP files and rejects some WebP files, so neither is let through.
+    known = tf.debugging.Assert(
+        is_jpeg | _holds(contents, 0, b"\x89PNG\r\n\x1a\n"),
+        ["image_bytes must be a JPEG or PNG file. Convert it, or use the signature 'pixels'."],
+    )
+    with tf.control_dependencies([known]):
+        image, exif = tf.cond(is_jpeg, lambda: _jpeg(contents), lambda: _png(contents))
+    orientation = _orientation(exif)
+    image = tf.cond(orientation >= 5, lambda: tf.transpose(image, [1, 0, 2]), lambda: image)
+    flips = tf.stack(
+        [tf.reduce_any(orientation == cases) for cases in ([3, 4, 7, 8], [2, 3, 6, 7])]
+    )
+    return tf.reverse(image, tf.where(flips)[:, 0])
+
+
+def _jpeg(contents: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    with _within_limit(tf.io.extract_jpeg_shape(contents, tf.int64)[:2]):
+        image = tf.io.decode_jpeg(contents, channels=3, dct_method="INTEGER_ACCURATE")
+
+    def is_exif(at: tf.Tensor) -> tf.Tensor:
+        return _holds(contents, at, b"\xff\xe1") & _holds(contents, at + 4, b"Exif\0\0")
+
+    def following(at: tf.Tensor) -> tf.Tensor:
+        is_filler = _holds(contents, at, b"\xff\xff") | ~_holds(contents, at, b"\xff")
+        return at + tf.where(is_filler, tf.constant(1, tf.int64), 2 + _number(contents, at + 2, 2))
+
+    at = _walk(contents, 2, following, lambda at: is_exif(at) | _holds(contents, at, b"\xff\xda"))
+    length = _number(contents, at + 2, 2) - 8
+    return image, tf.where(is_exif(at), _part(contents, at + 10, length), b"")
+
+
+def _png(contents: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    with _within_limit(tf.stack([_number(contents, 16, 4), _number(contents, 20, 4)])):
+        image = tf.io.decode_png(contents, channels=4)
+    at = _walk(
+        contents,
+        8,
+        lambda at: at + 12 + _number(contents, at, 4),
+        lambda at: _holds(contents, at + 4, b"eXIf"),
+    )
+    exif = _part(contents, at + 8, _number(contents, at, 4))
+    return image, tf.where(_holds(exif, 0, b"Exif\0\0"), _part(exif, 6, -1), exif)
+
+
+def _orientation(exif: tf.Tensor) -> tf.Tensor:
+    """The orientation, 1 to 8, in the first directory of EXIF's TIFF structure; 1 if there is none."""
+    little = _holds(exif, 0, b"II")
+
+    def number(at: tf.Tensor | int, size: int) -> tf.Tensor:
+        return _number(exif, at, size, little)
+
+    directory = number(4, 4)
+    end = directory + 2 + 12 * number(directory, 2)
+    at = _walk(
+        exif, directory + 2, lambda at: at + 12, lambda at: number(at, 2) == _ORIENTATION_TAG
+    )
+    is_long = number(at + 2, 2) == 4
+    value = tf.where(is_long, number(at + 8, 4), number(at + 8, 2))
+    return tf.where((at < end) & (value >= 1) & (value <= 8), value, 1)
+
+
+def _within_limit(sides: tf.Tensor) -> tf.control_dependencies:
+    small = tf.reduce_prod(tf.cast(sides, tf.float64)) <= MAX_PIXELS
+    message = f"The picture is over the limit of {MAX_PIXELS // 10**6} megapixels. Shrink it."
+    return tf.control_dependencies([tf.debugging.Assert(small, [message])])
+
+
+def _walk(
+    data: tf.Tensor,
+    start: tf.Tensor | int,
+    following: Callable[[tf.Tensor], tf.Tensor],
+    found: Callable[[tf.Tensor], tf.Tensor],
+) -> tf.Tensor:
+    """The first record's position where `found` holds, or one past the end of `data`."""
+    size = tf.cast(tf.strings.length(data), tf.int64)
+    return tf.while_loop(
+        lambda at: (at < size) & ~found(at), lambda at: [following(at)], [tf.cast(start, tf.int64)]
+    )[0]
+
+
+def _part(data: tf.Tensor, at: tf.Tensor | int, size: tf.Tensor | int) -> tf.Tensor:
+    """Up to `size` bytes from `at`; none beyond the end."""
+    at = tf.minimum(tf.cast(at, tf.int64), tf.cast(tf.strings.length(data), tf.int64))
+    return tf.strings.substr(data, at, tf.cast(size, tf.int64))
+
+
+def _holds(data: tf.Tensor, at: tf.Tensor | int, expected: bytes) -> tf.Tensor:
+    return _part(data, at, len(expected)) == expected
+
+
+def _number(
+    data: tf.Tensor, at: tf.Tensor | int, size: int, little: tf.Tensor | bool = False
+) -> tf.Tensor:
+    digits = tf.cast(tf.io.decode_raw(_part(data, at, size), tf.uint8, fixed_length=size), tf.int64)
+    places = tf.constant([256**i for i in range(size)], tf.int64)
+    return tf.reduce_sum(digits * tf.where(little, places, places[::-1]))

@@ -1,0 +1,17 @@
+"""The settings of `predict` and `export`."""
+
+from dataclasses import dataclass
+
+from itn_tf.settings import REQUIRED, Settings, setting
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictSettings(Settings):
+    model: str = setting(REQUIRED, "A run folder, a SavedModel, or a base path of SavedModels.")
+    json: bool = setting(False, "Print JSON Lines of path, label and probability.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportSettings(Settings):
+    model: str = setting(REQUIRED, "A finished run folder.")
+    out: str = setting(REQUIRED, "A TF Serving base path, which gets the next numbered version.")

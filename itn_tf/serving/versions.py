@@ -1,0 +1,33 @@
+"""Numbered SavedModels under a base path, as TF Serving expects them."""
+
+import json
+from pathlib import Path
+
+from itn_tf.data.pixels import Shape
+from itn_tf.errors import UserError
+from itn_tf.files import check_version, reading
+
+EXPORT_MANIFEST = "assets.extra/itn_tf.json"
+EXPORT_VERSION = 1
+
+
+def versions(base: Path) -> list[Path]:
+    """The version folders under `base`, oldest first."""
+    folders = [p for p in base.iterdir() if p.name.isdecimal()] if base.is_dir() else []
+    return sorted(folders, key=lambda folder: int(folder.name))
+
+
+def next_version(base: Path) -> Path:
+    return base / str(max((int(folder.name) for folder in versions(base)), default=0) + 1)
+
+
+def find_saved_model(model: Path) -> tuple[Path, Shape]:
+    """A SavedModel itself, or the newest of a run folder or base path; and its network's input shape."""
+    for folder in [model, *versions(model)[-1:], *versions(model / "export")[-1:]]:
+        if (folder / "saved_model.pb").exists():
+            with reading(folder / EXPORT_MANIFEST, "Give a SavedModel that itn_tf exported."):
+                manifest = json.loads((folder / EXPORT_MANIFEST).read_bytes())
+                check_version(folder, manifest["version"], EXPORT_VERSION)
+                return folder, tuple(manifest["image_shape"])
+    state = "holds no SavedModel" if model.exists() else "does not exist"
+    raise UserError(f"--model={model} {state}. Give a finished run folder or a SavedModel.")

@@ -1,0 +1,39 @@
+import os
+
+from itn_tf.cli import import_tensorflow_quietly
+
+import_tensorflow_quietly()
+
+import numpy as np  # noqa: E402
+import pytest  # noqa: E402
+import tensorflow as tf  # noqa: E402
+
+import itn_tf  # noqa: E402
+from itn_tf.data.sources import SAMPLE  # noqa: E402
+
+tf.config.set_visible_devices([], "GPU")
+tf.config.set_logical_device_configuration(
+    tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
+)
+del os.environ["TF_CPP_MIN_LOG_LEVEL"]  # Commands under test must be quiet by themselves.
+
+
+@pytest.fixture(scope="session")
+def digits():
+    """The embedded sample's arrays."""
+    return dict(np.load(SAMPLE))
+
+
+@pytest.fixture(scope="session")
+def small_npz(tmp_path_factory, digits):
+    """Digits at 14×12 pixels."""
+    path = tmp_path_factory.mktemp("data") / "small.npz"
+    np.savez(path, **{k: v[:, ::2, 2:26:2] if k[0] == "x" else v for k, v in digits.items()})
+    return path
+
+
+@pytest.fixture(scope="session")
+def trained_run(tmp_path_factory):
+    run = tmp_path_factory.mktemp("runs") / "digits"
+    itn_tf.train_classifier(data="sample", out=run, steps=100)
+    return run

@@ -1,0 +1,98 @@
+import json
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from itn_tf import UserError
+from itn_tf.cli import parse_flags, printable
+from itn_tf.introspection.settings import TrainSettings
+from tests.helpers import command, command_line
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.mark.parametrize("name", ["train", "predict", "export"])
+@pytest.mark.parametrize(("argument", "status"), [("--help", 0), ("--typo=1", 2)])
+def test_help_and_flag_errors_do_not_import_tensorflow(name, argument, status):
+    python, *rest = command_line(name, argument)
+    result = subprocess.run([python, "-X", "importtime", *rest], capture_output=True, text=True)
+    assert result.returncode == status
+    assert "itn_tf.cli" in result.stderr and "tensorflow" not in result.stderr
+    assert "Traceback" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("argument", "message"),
+    [
+        ("--stepz=3", "Did you mean: steps"),
+        ("--steps=many", "--steps=many"),
+        ("--steps=-1", "at least 0"),
+        ("--learning_rate=nan", "--learning_rate=nan"),
+        ("--method=magic", "itn, itn_ng, augment, plain"),
+        ("--image_size=big", "HxW"),
+        ("--out=", "--out is required"),
+        ("--flagfile=missing.flags", "missing.flags"),
+    ],
+)
+def test_flag_errors_name_the_flag(argument, message):
+    with pytest.raises(UserError, match=message):
+        parse_flags(TrainSettings, ["--data=sample", "--out=x", argument])
+
+
+def test_a_flagfile_saved_on_windows_and_overridden(tmp_path):
+    (tmp_path / "f").write_bytes(
+        "--data=é x \r\n# A note\r\n\r\n--steps=5\r\n--out=a\r\n".encode("utf-8-sig")
+    )
+    settings, rest = parse_flags(TrainSettings, ["--flagfile", str(tmp_path / "f"), "--steps=7"])
+    assert (settings.source.data, settings.steps, rest) == ("é x", 7, [])
+
+
+def test_train_is_quiet_and_resumes_after_kill_9(small_npz, tmp_path):
+    flags = [f"--data={small_npz}", f"--out={tmp_path}", "--steps=60", "--method=itn_ng"]
+    with subprocess.Popen(command_line("train", *flags), stderr=subprocess.PIPE) as process:
+        assert process.stderr.read(9) == b"\rTraining"
+        process.kill()
+    result = command("train", *flags)
+    assert result.returncode == 0
+    assert all(
+        line.startswith("Training") and "left" in line
+        for line in result.stderr.strip().splitlines()
+    )
+    assert f"Report: {tmp_path / 'report.html'}" in result.stdout
+
+
+def test_predict_finishes_the_readable_pictures_and_names_the_rest(trained_run, digits, tmp_path):
+    for i in range(3):
+        Image.fromarray(digits["x_test"][i, ..., 0]).resize((90, 70)).save(tmp_path / f"{i} é.png")
+    (tmp_path / "1 broken.jpg").write_text("no picture")
+    result = command("predict", f"--model={trained_run}", "--json", tmp_path)
+    lines = [json.loads(line) for line in result.stdout.splitlines()]
+    assert [line["label"] for line in lines] == [str(label) for label in digits["y_test"][:3]]
+    assert lines[0]["path"] == str(tmp_path / "0 é.png") and 0.5 < lines[0]["probability"] <= 1
+    assert (
+        result.returncode == 2
+        and "1 broken.jpg" in result.stderr
+        and "Traceback" not in result.stderr
+    )
+
+
+def test_names_cannot_steer_a_terminal():
+    assert printable("é\x1b[2J\t\udcff") == "é\\x1b[2J\\t\\udcff"
+
+
+def test_the_wheel_holds_every_file_of_the_package(tmp_path):
+    ignore = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(ROOT / "itn_tf", tmp_path / "itn_tf", ignore=ignore)
+    expected = {p.relative_to(tmp_path).as_posix() for p in tmp_path.rglob("*") if p.is_file()}
+    for name in ("setup.cfg", "pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, tmp_path)
+    subprocess.run(
+        [sys.executable, "-m", "build", "--wheel", "--no-isolation"], cwd=tmp_path, check=True
+    )
+    (wheel,) = (tmp_path / "dist").iterdir()
+    assert expected <= set(zipfile.ZipFile(wheel).namelist())

@@ -1,10 +1,11 @@
 """Finds and decodes picture files."""
 
 import os
+import struct
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -138,8 +139,10 @@ def _mode(image: Image.Image) -> str:
 def _orientation(image: Image.Image) -> int:
     # EXIF alone, as in browsers and in the served graph; `getexif` would also obey XMP.
     exif = Image.Exif()
-    exif.load(image.info.get("exif") or b"")
-    return int(exif.get(ExifTags.Base.Orientation, 1))
+    with suppress(SyntaxError, struct.error):  # Viewers show such a picture as it is stored.
+        exif.load(image.info.get("exif") or b"")
+    orientation = exif.get(ExifTags.Base.Orientation)
+    return int(orientation) if orientation in _UPRIGHT else 1
 
 
 def _unreadable(error: OSError) -> None:

@@ -1,5 +1,7 @@
 """Data sets of TensorFlow Datasets."""
 
+import os
+
 import numpy as np
 import requests
 import tensorflow_datasets as tfds
@@ -19,7 +21,7 @@ _SHAPES_SAMPLED = 256
 def read_tfds(name: str, rule: ShapeRule) -> dict[str, Labelled]:
     """The labelled splits of a data set, which is downloaded unless it is prepared on disk."""
     builder = _prepared(name)
-    features = builder.info.features
+    features = dict(builder.info.features.items())
     image_key, label_key = (builder.info.supervised_keys or ("image", "label"))[:2]
     if not (
         isinstance(features.get(image_key), tfds.features.Image)
@@ -52,7 +54,7 @@ def read_tfds(name: str, rule: ShapeRule) -> dict[str, Labelled]:
 
 def _prepared(name: str) -> tfds.core.DatasetBuilder:
     try:
-        builder = tfds.builder(name)
+        builder = tfds.builder(name, data_dir=os.environ.get("TFDS_DATA_DIR"))
         if not builder.is_prepared():
             # The download has no time limit, so first see that its server answers.
             for url in list(builder.url_infos or ())[:1]:

@@ -1,7 +1,8 @@
 """The terms of ITN's objective, each for every image of a batch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
+import keras
 import tensorflow as tf
 
 Critic = Callable[[tf.Tensor], tf.Tensor]
@@ -9,8 +10,7 @@ Critic = Callable[[tf.Tensor], tf.Tensor]
 
 def classification_loss(logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
     """−log q(y | x) (Zhao et al., eq. 7)."""
-    chosen = tf.gather(tf.nn.log_softmax(logits), labels, batch_dims=1)
-    return -chosen
+    return -tf.gather(tf.nn.log_softmax(logits), labels, batch_dims=1)
 
 
 def wasserstein_loss(positive_scores: tf.Tensor, negative_scores: tf.Tensor) -> tf.Tensor:
@@ -56,3 +56,11 @@ def sgm_loss(features: tf.Tensor, logits: tf.Tensor, labels: tf.Tensor) -> tf.Te
     """Σₖ(pₖ − yₖ)²·‖φ(x)‖², the squared magnitude of the head's gradient (the same authors)."""
     residuals = tf.nn.softmax(logits) - tf.one_hot(labels, logits.shape[1])
     return tf.reduce_sum(residuals**2, 1) * l2_loss(features)
+
+
+def gradients(
+    tape: tf.GradientTape, objective: tf.Tensor, variables: Sequence[keras.Variable]
+) -> list[tf.Tensor]:
+    """The objective's gradients, with zeros for variables that it does not depend on."""
+    found = zip(tape.gradient(objective, variables), variables, strict=True)
+    return [tf.zeros(v.shape) if gradient is None else gradient for gradient, v in found]

@@ -1,6 +1,5 @@
 """What introspection remembers between steps: pseudo-negatives, and the positives' scores."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -20,7 +19,7 @@ class Pool(keras.Layer):
         super().__init__(**kwargs)
         self.settings = settings
 
-    def build(self, input_shape: Sequence[int]) -> None:
+    def build(self, input_shape: tuple[Any, ...]) -> None:
         def zeros(name: str, *shape: int, dtype: str = "float32") -> keras.Variable:
             return self.add_weight(shape, "zeros", dtype, trainable=False, name=name)
 
@@ -62,4 +61,4 @@ class Pool(keras.Layer):
 
     def samples(self) -> tf.Tensor:
         """The pseudo-negatives made so far, in [-1, 1]."""
-        return self.images[: int(self.written)]
+        return self.images[: self.written.numpy()]

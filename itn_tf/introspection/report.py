@@ -9,6 +9,7 @@ import tensorflow as tf
 from itn_tf.data.labelled import Labelled
 from itn_tf.data.sources import Dataset
 from itn_tf.introspection.model import ITN
+from itn_tf.introspection.pool import Pool
 from itn_tf.introspection.settings import TrainSettings
 from itn_tf.networks.classifier import centred
 from itn_tf.runs.report import Section, confusion_section, curves_png, grid_png, render
@@ -52,8 +53,8 @@ def training_report(
         sections.append(confusion_section(title, getattr(data, split).labels, predicted, names))
     if model.warp:
         sections.append(_warps(model, data.train))
-    if model.pool:
-        sections.append(_negatives(model))
+    if model.introspector:
+        sections.append(_negatives(model.introspector.pool))
     title = f"{settings.itn.method} with {settings.backbone}"
     return render(title, summary, sections, settings.flagfile())
 
@@ -69,8 +70,8 @@ def _warps(model: ITN, train: Labelled) -> Section:
     return Section(title, text, grid_png(_as_pixels(tf.stack([images, *draws], 1))))
 
 
-def _negatives(model: ITN) -> Section:
-    samples = _as_pixels(model.pool.samples()[: 5 * _COLUMNS])
+def _negatives(pool: Pool) -> Section:
+    samples = _as_pixels(pool.samples()[: 5 * _COLUMNS])
     rows = max(1, len(samples) // _COLUMNS)
     grid = samples[: rows * _COLUMNS].reshape(rows, -1, *samples.shape[1:])
     text = (

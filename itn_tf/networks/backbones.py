@@ -43,6 +43,7 @@ def imagenet_resnet(image_shape: Shape, blocks: Sequence[int]) -> keras.Model:
     return keras.Model(images, _stages(x, (64, 128, 256, 512), blocks), name="resnet")
 
 
+RESNET_BLOCKS = {"resnet18": (2, 2, 2, 2), "resnet34": (3, 4, 6, 3)}
 BACKBONES: dict[str, Callable[[Shape], keras.Model]] = {"bcnn": bcnn, "resnet32": resnet32}
 
 

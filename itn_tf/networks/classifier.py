@@ -1,6 +1,7 @@
 """The classifier that runs store and SavedModels serve."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import keras
@@ -9,6 +10,7 @@ import tensorflow as tf
 
 # Stored backbones name this layer, so it must be registered before any of them is loaded.
 import itn_tf.networks.normalization  # noqa: F401
+from itn_tf.data.pixels import Shape
 
 _PIXELS_AT_ONCE = 128 * 32 * 32
 
@@ -42,8 +44,8 @@ class Classifier(keras.Model):
         self.head = head
         self.class_names = tuple(map(str, class_names))
 
-    def build(self, input_shape: Sequence[int]) -> None:
-        self.image_shape = tuple(input_shape[1:])
+    def build(self, input_shape: tuple[Any, ...]) -> None:
+        self.image_shape: Shape = tuple(input_shape[1:])
         features = self.backbone(keras.Input(self.image_shape))
         if len(features.shape) != 2:
             raise ValueError(
@@ -58,7 +60,11 @@ class Classifier(keras.Model):
 
     def probabilities(self, images: np.ndarray) -> np.ndarray:
         """`[N, K]` for any number of images."""
-        return in_batches(self.predict_on_batch, images)
+        return in_batches(self._compiled, images)
+
+    @cached_property
+    def _compiled(self) -> Callable[[np.ndarray], tf.Tensor]:
+        return tf.function(self.call, reduce_retracing=True)
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {

@@ -3,6 +3,7 @@
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 
@@ -35,3 +36,24 @@ class FusedBatchNorm(keras.layers.BatchNormalization):
         for running, batch in ((self.moving_mean, mean), (self.moving_variance, variance)):
             running.assign(self.momentum * running + (1 - self.momentum) * batch)
         return outputs
+
+
+def batch_norms(network: keras.Model) -> list[keras.layers.BatchNormalization]:
+    """A network's BN layers in order, those of nested models included."""
+    found = []
+    for layer in network.layers:
+        if isinstance(layer, keras.Model):
+            found += batch_norms(layer)
+        elif isinstance(layer, keras.layers.BatchNormalization):
+            found.append(layer)
+    return found
+
+
+def parameters(
+    layer: keras.layers.BatchNormalization, reference: keras.layers.BatchNormalization | None = None
+) -> np.ndarray:
+    """`[2, C]`, γ above β, with which `reference`'s statistics give what `layer` computes."""
+    reference = reference or layer
+    scale, shift = (part.numpy() for part in scale_and_shift(layer))
+    deviation = np.sqrt(reference.moving_variance.numpy() + reference.epsilon)
+    return np.stack([scale * deviation, shift + scale * reference.moving_mean.numpy()])

@@ -31,6 +31,7 @@ def save_checkpoint(model: keras.Model, progress: Progress, run: Path) -> None:
         with h5py.File(draft, "a") as file:
             file.attrs["version"] = _VERSION
             file.attrs["progress"] = json.dumps(asdict(progress))
+            file.attrs["metrics"] = [variable.numpy() for variable in model.metrics_variables]
 
 
 def restore_checkpoint(model: keras.Model, run: Path) -> Progress:
@@ -42,5 +43,7 @@ def restore_checkpoint(model: keras.Model, run: Path) -> Progress:
         with h5py.File(path) as file:
             check_version(path, file.attrs["version"], _VERSION)
             progress = Progress(**json.loads(file.attrs["progress"]))
+            for variable, value in zip(model.metrics_variables, file.attrs["metrics"], strict=True):
+                variable.assign(value)
         model.load_weights(path)
     return progress

@@ -34,7 +34,7 @@ def compiled_step(model: keras.Model) -> Callable[[Batch], dict[str, tf.Tensor]]
         logs = strategy.run(on_replica, (batch,))
         return {name: strategy.reduce("mean", value, axis=None) for name, value in logs.items()}
 
-    return step  # type: ignore[no-any-return]
+    return step
 
 
 def run_training(

@@ -44,15 +44,22 @@ def _jpeg(contents: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 
 
 def _png(contents: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def chunk(kind: bytes) -> tf.Tensor:
+        at = _walk(
+            contents,
+            8,
+            lambda at: at + 12 + _number(contents, at, 4),
+            lambda at: _holds(contents, at + 4, kind),
+        )
+        return _part(contents, at + 8, _number(contents, at, 4))
+
+    # Asked for alpha that a file lacks, TensorFlow makes one of under 8 bits nearly transparent.
+    has_alpha = (_number(contents, 25, 1) >= 4) | (chunk(b"tRNS") != b"")
     with _within_limit(tf.stack([_number(contents, 16, 4), _number(contents, 20, 4)])):
-        image = tf.io.decode_png(contents, channels=4)
-    at = _walk(
-        contents,
-        8,
-        lambda at: at + 12 + _number(contents, at, 4),
-        lambda at: _holds(contents, at + 4, b"eXIf"),
-    )
-    exif = _part(contents, at + 8, _number(contents, at, 4))
+        image = tf.cond(
+            has_alpha, lambda: tf.io.decode_png(contents, 4), lambda: tf.io.decode_png(contents, 3)
+        )
+    exif = chunk(b"eXIf")
     return image, tf.where(_holds(exif, 0, b"Exif\0\0"), _part(exif, 6, -1), exif)
 
 

@@ -25,7 +25,7 @@ def test_svhn_prepared_on_disk_by_its_own_builder(tmp_path, monkeypatch):
         scipy.io.savemat(files[split], {"X": images[split].transpose(1, 2, 3, 0), "y": labels})
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "tfds"))
     monkeypatch.setattr(tfds.download.DownloadManager, "download", lambda *_: files)
-    tfds.builder("svhn_cropped").download_and_prepare()
+    tfds.builder("svhn_cropped", data_dir=tmp_path / "tfds").download_and_prepare()
 
     data = load_dataset(DataSettings(data="tfds:svhn_cropped"), seed=0)
     for split in ("train", "test"):

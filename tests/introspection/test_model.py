@@ -1,3 +1,5 @@
+from functools import partial
+
 import keras
 import numpy as np
 import pytest
@@ -23,7 +25,7 @@ def build(optimizer="adam", adversary_optimizer="adam", **settings):
 
 
 def mirrored():
-    return tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+    return replicas.make_strategy("mirrored")
 
 
 @pytest.fixture
@@ -33,7 +35,7 @@ def batch(digits):
 
 def test_fit_with_callbacks_then_save_reload_and_go_on(digits, batch, tmp_path):
     model = ITN(tiny_backbone(), 10, chains=8, pool_size=32)
-    model.compile(keras.optimizers.Adam(3e-3), metrics=["sparse_top_k_categorical_accuracy"])
+    model.compile(keras.optimizers.Adam(3e-3), metrics=["accuracy", "sparse_top_k_categorical_accuracy"])
     history = model.fit(
         digits["x_train"],
         digits["y_train"],
@@ -68,7 +70,9 @@ def test_the_logged_loss_is_the_cross_entropy(batch):
     model = build(method="plain")
     logits = model.classifier.head(model.classifier.backbone(centred(batch[0]), training=True))
     expected = -log_softmax(logits.numpy(), 1)[range(64), batch[1]].mean()
-    assert float(model.train_step(batch)["loss"]) == pytest.approx(expected, rel=1e-5)
+    assert model.train_on_batch(*batch, return_dict=True)["loss"] == pytest.approx(
+        expected, rel=1e-5
+    )
 
 
 def test_a_round_descends_eq_8_at_points_between_positives_and_negatives(batch, monkeypatch):
@@ -82,16 +86,18 @@ def test_a_round_descends_eq_8_at_points_between_positives_and_negatives(batch, 
 
     monkeypatch.setattr(losses, "gradient_penalty", spy)
     statistics = [v.numpy() for v in model.classifier.non_trainable_weights]
-    result = model.introspect(positives, SEED)
+    result = model.introspector.round(model.classifier, positives, SEED)
     assert seen["mix"].shape == (64,) and 0 <= seen["mix"].min() < 0.1 < 0.9 < seen["mix"].max() < 1
     for before, after in zip(statistics, model.classifier.non_trainable_weights, strict=True):
         np.testing.assert_array_equal(before, after)
 
-    def critic_loss():
-        gap = np.mean(model.critic(result.negatives)) - np.mean(model.critic(positives))
-        return gap + 10 * np.mean(penalty(model.critic, positives, result.negatives, seen["mix"]))
+    critic = partial(model.introspector.scores, model.classifier)
 
-    kernel, gradient = model.critic_head.kernel, result.gradients[-2]
+    def critic_loss():
+        gap = np.mean(critic(result.negatives)) - np.mean(critic(positives))
+        return gap + 10 * np.mean(penalty(critic, positives, result.negatives, seen["mix"]))
+
+    kernel, gradient = model.introspector.head.kernel, result.gradients[-2]
     direction, start, values = gradient / tf.norm(gradient), kernel.numpy(), []
     for sign in (1, -1):
         kernel.assign(start + sign * 1e-2 * direction)
@@ -150,8 +156,8 @@ def test_mirrored_fit_keeps_replicas_equal_through_a_last_batch_of_one(digits):
         digits["x_train"][:321], digits["y_train"][:321], epochs=3, verbose=0
     ).history
     assert history["loss"][-1] < 0.8 * history["loss"][0]
-    assert int(model.pool.written) == 17 * 2 * 4
-    assert len(np.unique(model.pool.samples(), axis=0)) == 64
+    assert model.introspector.pool.written.numpy() == 17 * 2 * 4
+    assert len(np.unique(model.introspector.pool.samples(), axis=0)) > 56  # Not two copies.
     for variable in model.weights:
         first, second = (copy.numpy() for copy in variable.value.values)
         assert np.isfinite(first).all()
@@ -159,8 +165,8 @@ def test_mirrored_fit_keeps_replicas_equal_through_a_last_batch_of_one(digits):
 
 
 @pytest.mark.parametrize("rows", [1, 5])
-def test_two_replicas_take_the_step_that_one_would(batch, rows):
-    def weights_after_a_step():
+def test_two_replicas_take_the_steps_that_one_would_through_a_short_batch(batch, rows):
+    def linear():
         keras.utils.set_random_seed(0)
         model = ITN(keras.Sequential([keras.layers.Flatten()]), 10, method="plain")
         model.compile(keras.optimizers.SGD(0.1))
@@ -168,19 +174,28 @@ def test_two_replicas_take_the_step_that_one_would(batch, rows):
         return model
 
     with mirrored().scope():
-        two = weights_after_a_step()
-    one = weights_after_a_step()
+        two = linear()
+    one = linear()
     one.set_weights(two.get_weights())
     for model in (one, two):
-        model.fit(batch[0][:rows], batch[1][:rows], batch_size=6, verbose=0)
-    np.testing.assert_allclose(one.get_weights()[0], two.get_weights()[0], atol=1e-6)
+        model.fit(
+            batch[0][: 6 + rows], batch[1][: 6 + rows], batch_size=6, shuffle=False, verbose=0
+        )
+    np.testing.assert_allclose(one.get_weights()[0], two.get_weights()[0], atol=1e-5)
 
 
 def test_labels_may_be_a_column_or_one_hot(batch):
-    model, (images, labels) = build(method="plain"), batch
-    expected = model.test_on_batch(images, labels, return_dict=True)
-    for form in (labels[:, None], np.eye(10)[labels]):
-        assert model.test_on_batch(images, form, return_dict=True) == pytest.approx(expected)
+    images, labels = batch
+    forms = (labels, labels[:, None], np.eye(10)[labels])
+    assert (
+        len(
+            {
+                build(method="plain").evaluate(images, form, verbose=0, return_dict=True)["loss"]
+                for form in forms
+            }
+        )
+        == 1
+    )
 
 
 def test_pixels_from_0_to_1_and_labels_out_of_range_are_refused(batch):

@@ -41,6 +41,7 @@ FILES = {
     "large": encoded(photo(2, 300, 500), "JPEG", exif=exif(6, "<"), icc_profile=bytes(70000)),
     "png": encoded(PHOTO, "PNG"),
     "palette": encoded(PHOTO.convert("P"), "PNG"),
+    "4-bit palette": encoded(PHOTO.quantize(16), "PNG"),
     "transparent palette": encoded(PHOTO.quantize(4), "PNG", transparency=1),
     "transparent grey": encoded(GREY, "PNG", transparency=GREY.getpixel((3, 3))),
     "transparent colour": encoded(PHOTO, "PNG", transparency=PHOTO.getpixel((3, 3))),

@@ -1,0 +1,1 @@
+"""New classes by interpolating batch-norm layers (Data et al.)."""

@@ -12,6 +12,13 @@ _MODULES = {
     "train_classifier": "introspection.training",
     "load_classifier": "runs.classifier_run",
     "export_model": "runs.exporting",
+    "build_bank": "interpolation.building",
+    "Bank": "interpolation.store",
+    "adapt_classifier": "interpolation.adapting",
+    "compare_methods": "interpolation.comparing",
+    "ComBN": "interpolation.layers",
+    "PCBN": "interpolation.layers",
+    "interpolate_network": "interpolation.layers",
     "predict_images": "serving.prediction",
 }
 __all__ = ["DivergenceError", "UserError", *_MODULES]

@@ -3,7 +3,7 @@
 import os
 import sys
 import textwrap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
@@ -73,7 +73,7 @@ def import_tensorflow_quietly() -> None:
     # Some lines are written while the libraries load, before any log level applies.
     standard_error = os.dup(2)
     try:
-        with open(os.devnull, "w") as nowhere:
+        with Path(os.devnull).open("w") as nowhere:
             os.dup2(nowhere.fileno(), 2)
         import tensorflow as tf
     finally:
@@ -83,6 +83,16 @@ def import_tensorflow_quietly() -> None:
 
     tf.get_logger().setLevel("ERROR")
     logging.set_verbosity(logging.ERROR)
+
+
+def print_run(run: str, metrics: Mapping[str, Any]) -> None:
+    """The summary of a finished run folder."""
+    for split in ("validation", "test"):
+        if f"{split}_error" in metrics:
+            error, images = metrics[f"{split}_error"], metrics[f"{split}_images"]
+            print(f"{split.capitalize()} error: {error:.2%} on {images:,} images")
+    print(f"SavedModel: {Path(run, 'export', '1')}")
+    print(f"Report: {Path(run, 'report.html')}")
 
 
 def printable(text: str) -> str:

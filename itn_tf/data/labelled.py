@@ -43,6 +43,12 @@ class Labelled:
             )
         return Labelled(self.images, labels, tuple(class_names))
 
+    def without_empty_classes(self) -> "Labelled":
+        present = [
+            name for name, count in zip(self.class_names, self.counts(), strict=True) if count
+        ]
+        return self.renumbered(present, "")
+
     def digest(self) -> str:
         """Changes whenever a pixel, a label or a name does."""
         digest = hashlib.sha256(repr((self.images.shape, self.class_names)).encode())

@@ -34,12 +34,27 @@ def read_source(source: str, rule: ShapeRule) -> dict[str, Labelled]:
     path = SAMPLE if source == "sample" else Path(source).expanduser()
     if path.is_dir():
         return read_folder(path, rule)
-    paths = [path] if path.exists() else sorted(map(Path, glob.glob(str(path))))
+    paths = [path] if path.exists() else sorted(map(Path, glob.glob(str(path))))  # noqa: PTH207
     if not paths:
         raise UserError(f"{source} does not exist. Give {SOURCES}.")
     if others := [p for p in paths if p.suffix.lower() not in (".npz", ".mat")]:
         raise UserError(f"{others[0]} is not a source of labelled images. Give {SOURCES}.")
     return read_arrays(paths, rule)
+
+
+def training_split(splits: dict[str, Labelled], source: str) -> Labelled:
+    """The `train` split, with only the classes that it has images of."""
+    if "train" not in splits:
+        raise UserError(f"{source} has no training split. Give it as --test_data instead.")
+    return splits["train"].without_empty_classes()
+
+
+def test_split(splits: dict[str, Labelled]) -> Labelled:
+    """What `--test_data` means: the `test` split, or everything if there is none."""
+    if "test" in splits:
+        return splits["test"]
+    names = sorted({name for split in splits.values() for name in split.class_names})
+    return concatenate([split.renumbered(names, "") for split in splits.values()])
 
 
 def absolute(source: str) -> str:
@@ -52,16 +67,12 @@ def load_dataset(settings: DataSettings, seed: int, rule: ShapeRule | None = Non
     """Reads and splits the data. With no test split, the validation split or a held-out one tests."""
     rule = rule or partial(choose_shape, size=parse_size(settings.image_size))
     splits = read_source(settings.data, rule)
-    if "train" not in splits:
-        raise UserError(f"{settings.data} has no training split. Give it as --test_data instead.")
-    train = splits.pop("train")
-    present = [name for name, count in zip(train.class_names, train.counts(), strict=True) if count]
-    train = train.renumbered(present, settings.data)
+    train = training_split(splits, settings.data)
+    names = train.class_names
     if settings.test_data:
-        given = read_source(settings.test_data, lambda _: train.shape)
-        parts = [given["test"]] if "test" in given else given.values()
-        splits["test"] = concatenate([p.renumbered(present, settings.test_data) for p in parts])
-    splits = {name: part.renumbered(present, settings.data) for name, part in splits.items()}
+        given = test_split(read_source(settings.test_data, lambda _: train.shape))
+        splits["test"] = given.renumbered(names, settings.test_data)
+    splits = {name: part.renumbered(names, settings.data) for name, part in splits.items()}
 
     if "test" in splits:
         test = splits["test"]

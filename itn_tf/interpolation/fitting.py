@@ -35,7 +35,6 @@ class Tuned(NamedTuple):
     affine: np.ndarray  # [2, C]
     head: np.ndarray  # [D + 1, K]
     kernels: Sequence[np.ndarray] = ()
-    weights: np.ndarray | None = None  # [directions, layers], for the scope "space"
 
 
 def adam(
@@ -101,9 +100,9 @@ class FineTuner:
                 self._side_by_side([task.spaces for task in members]) if scope == "space" else None
             )
             outputs = self._descend(scope, images, labels, heads, spaces, rows, np.array(rate, "f"))
-            affines, heads, kernels, weights = tf.nest.map_structure(np.asarray, outputs)
+            affines, heads, kernels = tf.nest.map_structure(np.asarray, outputs)
             for i in range(group):
-                results.append(Tuned(affines[i], heads[i], kernels, weights[i] if spaces else None))
+                results.append(Tuned(affines[i], heads[i], kernels))
         return results[: len(tasks)]
 
     def _side_by_side(self, tasks: Sequence[Sequence[Space]]) -> Space:
@@ -173,4 +172,4 @@ class FineTuner:
         rates = (head_rate, head_rate / 10), dict.fromkeys(body, rate), [rate] * len(kernels)
         (kernel, bias), body, kernels = adam(loss, (head, body, kernels), rates, tf.shape(rows)[0])
         heads = tf.concat([kernel / length, bias - centre @ kernel / length], 1)
-        return affines(body), heads, kernels, body.get("weights", tf.zeros([0]))
+        return affines(body), heads, kernels

@@ -1,17 +1,23 @@
 """A template as a function of its BN parameters, so that one graph serves every component."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from typing import NamedTuple
 
 import keras
 import numpy as np
 import tensorflow as tf
-from keras import layers
 
+from itn_tf.data.pixels import Shape
+from itn_tf.interpolation.embedding import embedding_of
 from itn_tf.networks.classifier import centred, in_batches
 from itn_tf.networks.normalization import batch_norms, parameters
 
-_TAPS = 6
+
+class Outputs(NamedTuple):
+    """What heads read, with a row for each image."""
+
+    features: np.ndarray  # The backbone's own output.
+    embeddings: np.ndarray  # Pooled from several depths, for PLDA.
 
 
 class Network:
@@ -22,16 +28,21 @@ class Network:
 
     def __init__(self, backbone: keras.Model) -> None:
         self.backbone = backbone
-        self.image_shape = tuple(backbone.input_shape[1:])
-        self.feature_size = backbone.output_shape[1]
-        self.norms = batch_norms(backbone)
-        self.convolutions = [layer for layer in backbone.layers if isinstance(layer, layers.Conv2D)]
-        self.affine = np.concatenate([parameters(norm) for norm in self.norms], 1)
-        self.widths = [norm.moving_mean.shape[0] for norm in self.norms]
-        self._mean = np.concatenate([norm.moving_mean for norm in self.norms])
-        variances = [norm.moving_variance.numpy() + norm.epsilon for norm in self.norms]
+        self.image_shape: Shape = tuple(backbone.input_shape[1:])
+        self.feature_size: int = backbone.output_shape[1]
+        self._model = keras.Model(backbone.input, [backbone.output, embedding_of(backbone)])
+        self._norms = batch_norms(backbone)
+        self.convolutions = [x for x in backbone.layers if isinstance(x, keras.layers.Conv2D)]
+        self.affine = np.concatenate([parameters(norm) for norm in self._norms], 1)
+        self.widths = [norm.moving_mean.shape[0] for norm in self._norms]
+        self._mean = np.concatenate([norm.moving_mean.numpy() for norm in self._norms])
+        variances = [norm.moving_variance.numpy() + norm.epsilon for norm in self._norms]
         self._deviation = np.sqrt(np.concatenate(variances))
-        self.taps = _taps(backbone)
+        pixels = tf.TensorSpec([None, *self.image_shape], tf.uint8)
+        own = [pixels, tf.TensorSpec([1, *self.affine.shape])]
+        kernels = [tf.TensorSpec(conv.kernel.shape) for conv in self.convolutions]
+        self._run = tf.function(lambda x, a: self(x, a), own, autograph=False)
+        self._run_with_kernels = tf.function(self.__call__, [*own, kernels], autograph=False)
 
     def by_layer(self, affine: np.ndarray) -> list[np.ndarray]:
         """`[..., C]` cut into one part for each BN layer."""
@@ -39,8 +50,8 @@ class Network:
 
     def __call__(
         self, images: tf.Tensor, affines: tf.Tensor, kernels: Sequence[tf.Tensor] = ()
-    ) -> tuple[tf.Tensor, list[tf.Tensor]]:
-        """The features `[E·n, D]` and the tapped activations of E groups of n images.
+    ) -> Outputs:
+        """The outputs for E groups of n images.
 
         Args:
             images: `[E·n, H, W, C]` pixels, one group after another.
@@ -50,25 +61,49 @@ class Network:
         scale = affines[:, :1] / self._deviation
         shift = affines[:, 1:] - scale * self._mean
         parts = zip(tf.split(scale, self.widths, 2), tf.split(shift, self.widths, 2), strict=True)
-        modulations = dict(zip(self.norms, parts, strict=True))
+        modulations = dict(zip(self._norms, parts, strict=True))
         replaced = dict(zip(self.convolutions, kernels, strict=False))
-        values = {id(self.backbone.inputs[0]): centred(images)}
-        for operation in self.backbone.operations[1:]:
+        values = {id(self._model.inputs[0]): centred(images)}
+        for operation in self._model.operations[1:]:
             x = keras.tree.map_structure(lambda tensor: values[id(tensor)], operation.input)
             if operation in modulations:
                 scale, shift = modulations[operation]
-                grouped = tf.reshape(x, [tf.shape(affines)[0], -1, x.shape[-1]])
+                grouped = tf.reshape(x, [affines.shape[0], -1, x.shape[-1]])
                 y = tf.reshape(grouped * scale + shift, [-1, *x.shape[1:]])
             elif operation in replaced:
                 y = operation.convolution_op(x, replaced[operation])
             else:
                 y = operation(x)
             values[id(operation.output)] = y
-        return values[id(self.backbone.outputs[0])], [values[id(tap.output)] for tap in self.taps]
+        return Outputs(*(values[id(output)] for output in self._model.outputs))
 
+    def run(
+        self,
+        images: np.ndarray,
+        affine: np.ndarray | None = None,
+        kernels: Sequence[np.ndarray] = (),
+    ) -> Outputs:
+        """The outputs for any number of images; by default, the template's own."""
+        affines = (self.affine if affine is None else affine)[None].astype(np.float32)
 
-def _taps(backbone: keras.Model) -> list[keras.Layer]:
-    """Activations spread evenly over the depth: residual blocks' outputs, where there are any."""
-    active = [x for x in backbone.layers if isinstance(x, layers.ReLU | layers.Activation)]
-    sums = {id(layer.output) for layer in backbone.layers if isinstance(layer, layers.Add)}
-    return [layer for layer in active if id(layer.input) in sums] or active
+        def joined(batch: np.ndarray) -> tf.Tensor:
+            if kernels:
+                return tf.concat(list(self._run_with_kernels(batch, affines, list(kernels))), 1)
+            return tf.concat(list(self._run(batch, affines)), 1)
+
+        return Outputs(*np.split(in_batches(joined, images), [self.feature_size], 1))
+
+    def folded(
+        self, output: str, affine: np.ndarray | None, kernels: Sequence[np.ndarray] = ()
+    ) -> keras.Model:
+        """An ordinary backbone with these parameters as its own, giving one of the `Outputs`."""
+        source = keras.Model(self._model.input, getattr(Outputs(*self._model.outputs), output))
+        copy = keras.models.clone_model(source)
+        copy.set_weights(source.get_weights())
+        parts = self.by_layer(self.affine if affine is None else affine)
+        for norm, (gamma, beta) in zip(self._norms, parts, strict=True):
+            copy.get_layer(norm.name).gamma.assign(gamma)
+            copy.get_layer(norm.name).beta.assign(beta)
+        for convolution, kernel in zip(self.convolutions, kernels, strict=False):
+            copy.get_layer(convolution.name).kernel.assign(kernel)
+        return copy

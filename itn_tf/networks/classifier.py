@@ -8,7 +8,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-# Stored backbones name this layer, so it must be registered before any of them is loaded.
+# Stored models name these layers, so they must be registered before any is loaded.
+import itn_tf.networks.heads
 import itn_tf.networks.normalization  # noqa: F401
 from itn_tf.data.pixels import Shape
 
@@ -64,7 +65,7 @@ class Classifier(keras.Model):
 
     @cached_property
     def _compiled(self) -> Callable[[np.ndarray], tf.Tensor]:
-        return tf.function(self.call, reduce_retracing=True)
+        return tf.function(self.call, autograph=False, reduce_retracing=True)
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {

@@ -29,7 +29,7 @@ def compiled_step(model: keras.Model) -> Callable[[Batch], dict[str, tf.Tensor]]
             batch = tuple(part[replicas.index() :: replicas.count()] for part in batch)
         return dict(model.train_step(batch))
 
-    @tf.function
+    @tf.function(autograph=False)
     def step(batch: tuple[tf.Tensor, ...]) -> dict[str, tf.Tensor]:
         logs = strategy.run(on_replica, (batch,))
         return {name: strategy.reduce("mean", value, axis=None) for name, value in logs.items()}

@@ -19,13 +19,14 @@ class Section:
     title: str
     text: str = ""
     picture: bytes = b""  # PNG
-    table: Sequence[Sequence[Any]] = ()  # The first row is the header.
+    table: Sequence[Sequence[Any]] = ()  # The first row is the header; bytes are PNG pictures.
     shades: np.ndarray | None = None  # 0 to 1 for each cell, headers and row names apart.
 
 
 def render(title: str, summary: str, sections: Sequence[Section], flags: str) -> str:
     pages = jinja2.Environment(loader=jinja2.PackageLoader("itn_tf.runs", "."), autoescape=True)
     pages.filters["base64"] = lambda data: base64.b64encode(data).decode()
+    pages.tests["is_png"] = lambda cell: isinstance(cell, bytes)
     page = pages.get_template("report.html.j2")
     return page.render(title=title, summary=summary, sections=sections, flags=flags)
 

@@ -26,7 +26,7 @@ def write_saved_model(classifier: Classifier, folder: Path) -> None:
             "label": tf.gather(names, tf.argmax(probabilities, 1)),
         }
 
-    @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "image_bytes")])
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "image_bytes")], autograph=False)
     def from_files(image_bytes: tf.Tensor) -> dict[str, tf.Tensor]:
         def read(contents: tf.Tensor) -> tf.Tensor:
             return conform(decode_file(contents)[None], shape)[0]
@@ -34,7 +34,7 @@ def write_saved_model(classifier: Classifier, folder: Path) -> None:
         spec = tf.TensorSpec(shape, tf.uint8)
         return outputs(tf.map_fn(read, image_bytes, fn_output_signature=spec))
 
-    @tf.function(input_signature=[tf.TensorSpec([None] * 4, tf.uint8, "images")])
+    @tf.function(input_signature=[tf.TensorSpec([None] * 4, tf.uint8, "images")], autograph=False)
     def from_pixels(images: tf.Tensor) -> dict[str, tf.Tensor]:
         return outputs(conform(images, shape))
 

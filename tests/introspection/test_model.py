@@ -35,7 +35,9 @@ def batch(digits):
 
 def test_fit_with_callbacks_then_save_reload_and_go_on(digits, batch, tmp_path):
     model = ITN(tiny_backbone(), 10, chains=8, pool_size=32)
-    model.compile(keras.optimizers.Adam(3e-3), metrics=["accuracy", "sparse_top_k_categorical_accuracy"])
+    model.compile(
+        keras.optimizers.Adam(3e-3), metrics=["accuracy", "sparse_top_k_categorical_accuracy"]
+    )
     history = model.fit(
         digits["x_train"],
         digits["y_train"],

@@ -1,0 +1,24 @@
+"""Compares few-shot methods on the same episodes: mean accuracy with 95% intervals.
+
+python -m itn_tf.episodes --bank=banks/shop --data=other-photos/ --out=runs/episodes
+"""
+
+from pathlib import Path
+
+import itn_tf
+from itn_tf.cli import run_command
+from itn_tf.interpolation.settings import EpisodeSettings
+
+
+def main(settings: EpisodeSettings) -> None:
+    from itn_tf.interpolation.results import results_table  # SciPy would slow --help.
+
+    table = results_table(itn_tf.compare_methods(**settings.flat()))
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for name, *cells in table:
+        print(name.ljust(widths[0]), *map(str.rjust, cells, widths[1:]), sep="  ")
+    print(f"Report: {Path(settings.out, 'report.html')}")
+
+
+if __name__ == "__main__":
+    run_command(__doc__, EpisodeSettings, main)

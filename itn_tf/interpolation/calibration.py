@@ -1,0 +1,133 @@
+"""Makes probabilities mean what they say, and measures whether they do."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize, special
+
+from itn_tf.interpolation.plda import PLDA, fit_plda
+
+SHOTS = (1, 2, 5, 10, 20, 50)
+_FOLDS = 3
+_TRIALS = 120
+_QUERIES = 10
+_MOST_WAYS = 5
+# How far a user's classes may move the bank's scale: a deviation of its logarithm.
+_SCALE_DOUBT = 0.5
+
+
+class Calibration(NamedTuple):
+    """Corrections to PLDA's log densities, with an entry for each of `SHOTS`."""
+
+    rest_scale: np.ndarray  # For one class against the rest: logit = scale·ratio + bias.
+    rest_bias: np.ndarray
+    rest_error: np.ndarray  # The calibration error that is left.
+    ways_scale: np.ndarray  # For several classes.
+    ways_error: np.ndarray
+
+    def at(self, shots: float) -> "Calibration":
+        """The entries for any number of shots."""
+        return Calibration(*(np.asarray(np.interp(np.log(shots), np.log(SHOTS), v)) for v in self))
+
+
+def calibration_error(confidence: np.ndarray, correct: np.ndarray, bins: int = 10) -> float:
+    """The expected calibration error: the mean gap between confidence and accuracy, in equal bins."""
+    places = np.minimum((confidence * bins).astype(int), bins - 1)
+    return float(np.abs(np.bincount(places, correct - confidence)).sum() / len(confidence))
+
+
+def outcomes(logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each prediction's confidence, and whether it is correct."""
+    return special.softmax(logits.astype(float), 1).max(1), logits.argmax(1) == labels
+
+
+def fit_scale(logits: np.ndarray, targets: np.ndarray, expected: float | None = None) -> float:
+    """The factor on `[N, K]` logits under which `[N, K]` target probabilities are likeliest.
+
+    Args:
+        expected: the centre of a prior, for when there are too few targets to go by.
+    """
+
+    def loss(log_scale: float) -> float:
+        prior = 0 if expected is None else ((log_scale - np.log(expected)) / _SCALE_DOUBT) ** 2 / 2
+        return float(prior - (targets * special.log_softmax(np.exp(log_scale) * logits, 1)).sum())
+
+    logits = logits.astype(float)
+    return float(np.exp(optimize.minimize_scalar(loss, bounds=(-12, 5), method="bounded").x))
+
+
+def leave_one_out(
+    plda: PLDA, points: np.ndarray, labels: np.ndarray, means: np.ndarray, counts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Log densities and labels of the pictures whose class has others, each left out of its class."""
+    rows = np.flatnonzero(counts[labels] > 1)
+    logits = plda.score(points[rows], means, counts)
+    for logit, row in zip(logits, rows, strict=True):
+        label, others = labels[row], counts[labels[row]] - 1
+        mean = (means[label] * counts[label] - points[row]) / others
+        logit[label] = plda.score(points[row, None], mean[None], np.array([others]))[0, 0]
+    return logits, labels[rows]
+
+
+def calibrate(classes: Sequence[np.ndarray], seed: int) -> Calibration:
+    """Fits the corrections on episodes among the bank's classes, each unseen by the PLDA it meets."""
+    random = np.random.default_rng(seed)
+    order = random.permutation(len(classes))
+    count = min(_FOLDS, len(classes) // 2)
+    folds = []
+    for held in np.array_split(order, count):
+        # With under four classes none can be spared, and the corrections are optimistic.
+        plda = fit_plda([classes[i] for i in order if i not in held or count == 1])
+        folds.append((plda, [plda.project(classes[i].astype(np.float32)) for i in held]))
+    ways = min(_MOST_WAYS, *(len(points) for _, points in folds))
+    entries = []
+    for shots in SHOTS:
+        trials = [_episode(*folds[i % count], ways, shots, random) for i in range(_TRIALS)]
+        ratios, is_rest, logits, labels = map(np.concatenate, zip(*trials, strict=True))
+        scale, bias = _fit_logistic(ratios, is_rest)
+        rest = np.stack([scale * ratios + bias, np.zeros(len(ratios))], 1)
+        factor = fit_scale(logits, _smoothed(labels, ways))
+        errors = [
+            calibration_error(*outcomes(*pair))
+            for pair in ((rest, is_rest), (factor * logits, labels))
+        ]
+        entries.append((scale, bias, errors[0], factor, errors[1]))
+    return Calibration(*np.array(entries).T)
+
+
+def _episode(
+    plda: PLDA, classes: Sequence[np.ndarray], ways: int, shots: int, random: np.random.Generator
+) -> tuple[np.ndarray, ...]:
+    """Likelihood ratios of the first class against the rest, and log densities of all the ways."""
+    means, counts, queries = [], [], []
+    for index in random.choice(len(classes), ways, replace=False):
+        points = classes[index][random.permutation(len(classes[index]))]
+        counts.append(min(shots, max(1, len(points) - 1)))
+        means.append(points[: counts[-1]].mean(0))
+        rest = points[min(counts[-1], len(points) - 1) :]
+        queries.append(rest[np.arange(_QUERIES) % len(rest)])
+    scores = plda.score(
+        np.concatenate(queries), np.stack([*means, means[0]]), np.array([*counts, 0])
+    )
+    rows = np.r_[
+        :_QUERIES, random.choice(np.arange(_QUERIES, len(scores)), _QUERIES, replace=False)
+    ]
+    labels = np.repeat(np.arange(ways), _QUERIES)
+    return scores[rows, 0] - scores[rows, -1], rows >= _QUERIES, scores[:, :-1], labels
+
+
+def _smoothed(labels: np.ndarray, classes: int) -> np.ndarray:
+    """One-hot targets with a little doubt, which keeps the scale finite where nothing is wrong."""
+    return 0.998 * np.eye(classes)[labels.astype(int)] + 0.002 / classes
+
+
+def _fit_logistic(ratios: np.ndarray, is_rest: np.ndarray) -> tuple[float, float]:
+    targets, spread = _smoothed(is_rest, 2)[:, 0], float(ratios.std()) + 1e-6
+
+    def loss(point: np.ndarray) -> float:
+        logits = point[0] * ratios / spread + point[1]
+        return float(np.mean(np.logaddexp(0, logits) - targets * logits))
+
+    scale, bias = optimize.minimize(loss, [1.0, 0.0], bounds=[(1e-3, None), (None, None)]).x
+    return scale / spread, bias

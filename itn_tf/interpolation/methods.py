@@ -1,0 +1,54 @@
+"""The names of few-shot methods, such as `default`, `full` and `combn:accuracy:5`."""
+
+import re
+from dataclasses import dataclass
+
+from itn_tf.errors import UserError
+
+SELECTIONS = "loss:M, loss@N:M, accuracy:M, threshold or all"
+# Adam's rate for each family that descends, as chosen on CIFAR-100's validation classes.
+RATES = {"last": 0.1, "full": 1e-4, "bn": 0.003, "combn": 0.003, "pcbn": 0.003}
+RATES |= {"max": 0.01, "sgm": RATES["full"], "l2": RATES["full"]}
+FAMILIES = ("default", "plda", "centroid", "single", *RATES)
+
+
+@dataclass(frozen=True)
+class Method:
+    """A family and, for ComBN and PCBN, how it selects components."""
+
+    name: str
+    family: str
+    selection: str = "loss"
+    count: int = 3
+    selection_shots: int = 0  # Selects by this many pictures of each class, not by the support.
+
+    @property
+    def is_oracle(self) -> bool:
+        """Whether it uses labels that a few-shot user does not have."""
+        by_more = self.selection in ("accuracy", "threshold") or self.selection_shots > 0
+        return by_more or self.family == "max"
+
+    @property
+    def has_tuned_rate(self) -> bool:
+        """Max is left out: it learns as a component does."""
+        return self.family in RATES and self.family != "max"
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether it descends through the whole network for each task."""
+        return self.family in RATES and self.family not in ("last", "max")
+
+
+def parse_method(name: str) -> Method:
+    family, _, selection = name.partition(":")
+    if family in FAMILIES and not selection:
+        return Method(name, family, count=1 if family == "single" else 3)
+    if family in ("combn", "pcbn"):
+        if selection in ("threshold", "all"):
+            return Method(name, family, selection)
+        if match := re.fullmatch(r"(accuracy|loss)(?:(?<=loss)@([1-9]\d*))?:([1-9]\d*)", selection):
+            return Method(name, family, match[1], int(match[3]), int(match[2] or 0))
+    raise UserError(
+        f"There is no method {name}. Choose from {', '.join(FAMILIES)}; "
+        f"combn and pcbn may be followed by a colon and {SELECTIONS}."
+    )

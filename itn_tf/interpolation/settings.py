@@ -1,0 +1,104 @@
+"""The settings of `bank`, `adapt` and `episodes`."""
+
+from dataclasses import dataclass
+
+from itn_tf.data.settings import SOURCES, parse_size
+from itn_tf.errors import UserError
+from itn_tf.interpolation.methods import RATES, Method, parse_method
+from itn_tf.settings import REQUIRED, Settings, setting
+
+_SEED = "Seeds every random choice."
+
+
+@dataclass(frozen=True, kw_only=True)
+class BankSettings(Settings):
+    template: str = setting(
+        "",
+        "A run folder, a hub name such as timm/resnet18.a1_in1k, a .safetensors file, or random:NAME "
+        "(bcnn, resnet32, resnet18, resnet34). Not needed to add classes to a bank.",
+        location=True,
+    )
+    data: str = setting(REQUIRED, f"The bank's classes: {SOURCES}.", location=True)
+    out: str = setting(
+        REQUIRED, "The bank's folder; an existing bank gains the new classes.", location=True
+    )
+    image_size: str = setting(
+        "", "HxW for a template that is not a run; ImageNet's default is 160."
+    )
+    classes: int = setting(0, "Use only this many of the source's classes, at random; 0 takes all.")
+    per_class: int = setting(100, "Use at most this many images of each class.", least=2)
+    steps: int = setting(40, "The most steps for a component; it stops after six epochs.", least=1)
+    learning_rate: float = setting(0.01, "Adam's rate for a component's γ and β.")
+    seed: int = setting(0, _SEED, most=2**31 - 1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        parse_size(self.image_size)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LearnSettings(Settings):
+    reach: float = setting(0.15, "How far the default method moves towards its components.", most=1)
+    steps: int = setting(20, "Steps of bn, combn and pcbn.", least=1)
+    full_steps: int = setting(60, "Steps of last, full, sgm, l2 and max.", least=1)
+    learning_rate: float = setting(0.0, "Adam's rate for those methods; 0 gives each its own.")
+    seed: int = setting(0, _SEED, most=2**31 - 1)
+
+    def steps_of(self, method: Method) -> int:
+        if method.family in ("bn", "combn", "pcbn"):
+            return self.steps
+        return self.full_steps if method.family in RATES else 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class AdaptSettings(Settings):
+    bank: str = setting(REQUIRED, "A folder that `python -m itn_tf.bank` made.", location=True)
+    support: str = setting(
+        REQUIRED, "A folder with a subfolder of pictures for each new class.", location=True
+    )
+    test_data: str = setting("", "Other pictures of those classes, to measure on.", location=True)
+    out: str = setting(REQUIRED, "The run folder: new, empty, or this run's own.", location=True)
+    method: str = setting(
+        "default",
+        "default, plda, centroid, last, full, bn, combn or pcbn; combn:loss:5 takes five components.",
+    )
+    learning: LearnSettings
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        method = parse_method(self.method)
+        if method.is_oracle or method.family in ("single", "sgm", "l2"):
+            raise UserError(f"--method={self.method} is a baseline of `episodes` only. See --help.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class EpisodeSettings(Settings):
+    bank: str = setting(REQUIRED, "A folder that `python -m itn_tf.bank` made.", location=True)
+    data: str = setting(
+        REQUIRED, f"Its classes that the bank lacks are the new ones: {SOURCES}.", location=True
+    )
+    out: str = setting(
+        REQUIRED, "The folder for the results. It resumes, and takes more methods.", location=True
+    )
+    methods: tuple[str, ...] = setting(
+        ("default", "plda", "centroid", "last"), "The methods to compare."
+    )
+    shots: tuple[int, ...] = setting((1, 5), "Pictures of each class to learn from.", least=1)
+    ways: int = setting(1, "Classes in an episode; 1 is one class against the rest.", least=1)
+    episodes: int = setting(600, "Episodes for each number of shots.", least=2)
+    slow_episodes: int = setting(
+        100, "Methods that fine-tune the network run only this many.", least=2
+    )
+    queries: int = setting(25, "Pictures of each class to measure an episode on.", least=1)
+    validation_classes: int = setting(0, "Set this many new classes aside to choose rates on.")
+    measure_on: str = setting("test", "Which classes to report.", choices=("test", "validation"))
+    tuning_episodes: int = setting(20, "Validation episodes for each candidate rate.", least=1)
+    sgm_template: str = setting("", "For the method sgm: a run with --sgm_weight.", location=True)
+    l2_template: str = setting("", "For the method l2: a run with --l2_weight.", location=True)
+    learning: LearnSettings
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for family in {parse_method(name).family for name in self.methods} & {"sgm", "l2"}:
+            if not getattr(self, f"{family}_template"):
+                raise UserError(f"The method {family} needs --{family}_template.")

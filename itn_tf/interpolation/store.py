@@ -1,0 +1,141 @@
+"""A bank on disk.
+
+bank.json        the format's version, and a digest of the template
+template.keras   the one copy of the network
+classes/*.npz    a `Component` for each class
+summary.npz      the classes that count, and their statistics; replacing it commits new classes
+"""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from itn_tf.errors import UserError
+from itn_tf.files import reading, replacing
+from itn_tf.interpolation.calibration import Calibration, calibrate
+from itn_tf.interpolation.components import Component
+from itn_tf.interpolation.network import Network
+from itn_tf.interpolation.plda import PLDA, fit_plda
+from itn_tf.interpolation.templates import weights_digest
+from itn_tf.runs.folder import FolderFormat
+
+BANK = FolderFormat("bank", version=1)
+TEMPLATE = "template.keras"
+SUMMARY = "summary.npz"
+_DAMAGED = "The bank is damaged; restore it, or build it again in a new folder."
+
+
+class Bank:
+    """An opened bank.
+
+    Attributes:
+        template: the backbone, from images in [-1, 1] to features.
+        names: the J classes.
+        affines: `[J, 2, C]`: each component's γ and β, for all BN layers side by side.
+        heads: `[J, D + 1]`: each component's kernel and bias.
+    """
+
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder).expanduser()
+        BANK.identity(self.folder)
+        if not (self.folder / SUMMARY).exists():
+            raise UserError(
+                f"{self.folder} is not finished. Run its `bank` command again to resume."
+            )
+        with reading(self.folder / SUMMARY, _DAMAGED):
+            summary = read_arrays(self.folder / SUMMARY)
+            self.names = tuple(map(str, summary["names"]))
+            self.image_digests = dict(zip(self.names, map(str, summary["digests"]), strict=True))
+            self.affines, self.heads = summary["affines"], summary["heads"]
+            self.drifts, self.means = summary["drifts"], summary["means"]
+            self.plda = PLDA(*(summary[name] for name in PLDA._fields))
+            self.calibration = Calibration(*summary["calibration"])
+        for path in (class_path(self.folder, name) for name in self.names):
+            if not path.exists():
+                raise UserError(f"{path} is missing. {_DAMAGED}")
+        self.template = read_template(self.folder)
+
+    @cached_property
+    def network(self) -> Network:
+        return Network(self.template)
+
+    def digest(self) -> str:
+        """Changes whenever the bank does."""
+        return hashlib.sha256(self.affines.tobytes() + self.means.tobytes()).hexdigest()[:16]
+
+    def exemplars(self, count: int, without: Sequence[str] = ()) -> np.ndarray:
+        """Up to `count` pictures, spread over the bank's classes."""
+        names = [name for name in self.names if name not in without] or list(self.names)
+        names = names[:: max(1, len(names) // count)]
+        kept = [read_component(self.folder, name).exemplars for name in names]
+        by_turn = [
+            pictures[i]
+            for i in range(max(map(len, kept)))
+            for pictures in kept
+            if i < len(pictures)
+        ]
+        return np.stack(by_turn[:count])
+
+
+def class_path(folder: Path, name: str) -> Path:
+    """A class's name may be anything, so its file is named by a digest of it."""
+    return folder / "classes" / f"{hashlib.sha256(name.encode()).hexdigest()[:16]}.npz"
+
+
+def read_template(folder: Path) -> keras.Model:
+    with reading(folder / TEMPLATE, _DAMAGED):
+        template = keras.saving.load_model(folder / TEMPLATE, compile=False, safe_mode=True)
+    if weights_digest(template) != BANK.identity(folder).get("template"):
+        raise UserError(f"{folder / TEMPLATE} is not the bank's own template. {_DAMAGED}")
+    return template
+
+
+def read_component(folder: Path, name: str) -> Component:
+    with reading(class_path(folder, name), _DAMAGED):
+        arrays = read_arrays(class_path(folder, name))
+        return Component(*(arrays[field] for field in Component._fields))
+
+
+def has_component(folder: Path, name: str, recipe: str) -> bool:
+    """Whether an interrupted build left this class's component, made from the same `recipe`."""
+    path = class_path(folder, name)
+    with reading(path, "Delete it, and run the command again."):
+        return path.exists() and str(read_arrays(path)["recipe"]) == recipe
+
+
+def write_component(folder: Path, name: str, component: Component, recipe: str) -> None:
+    _write_arrays(class_path(folder, name), component._asdict() | {"name": name, "recipe": recipe})
+
+
+def write_summary(folder: Path, image_digests: Mapping[str, str], seed: int) -> None:
+    """Fits the statistics of these classes, and makes them the bank's."""
+    components = [
+        read_component(folder, name)._replace(exemplars=np.zeros(0)) for name in image_digests
+    ]
+    classes = [component.embeddings.astype(np.float32) for component in components]
+    plda = fit_plda(classes)
+    summary = {
+        "names": list(image_digests),
+        "digests": list(image_digests.values()),
+        "affines": [component.affine for component in components],
+        "heads": [component.head for component in components],
+        "drifts": [component.drift for component in components],
+        "means": plda.project(np.stack([embeddings.mean(0) for embeddings in classes])),
+        "calibration": calibrate(classes, seed),
+    }
+    _write_arrays(folder / SUMMARY, summary | plda._asdict())
+
+
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    with np.load(path, allow_pickle=False) as file:
+        return dict(file)
+
+
+def _write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    with replacing(path) as draft:
+        np.savez(draft, allow_pickle=False, **arrays)

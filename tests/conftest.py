@@ -37,3 +37,13 @@ def trained_run(tmp_path_factory):
     run = tmp_path_factory.mktemp("runs") / "digits"
     itn_tf.train_classifier(data="sample", out=run, steps=100)
     return run
+
+
+@pytest.fixture(scope="session")
+def bank(trained_run, digits, tmp_path_factory):
+    """The digits 0 to 5, on a template that knows all ten."""
+    folder = tmp_path_factory.mktemp("bank")
+    rows = digits["y_train"] < 6
+    np.savez(folder / "d.npz", x_train=digits["x_train"][rows], y_train=digits["y_train"][rows])
+    flags = {"template": trained_run, "data": folder / "d.npz", "per_class": 32}
+    return itn_tf.build_bank(out=folder / "bank", **flags)

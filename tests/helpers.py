@@ -58,3 +58,12 @@ def linear_classifier(shape, names=("a", "b", "c")):
     classifier = Classifier(backbone, keras.layers.Dense(len(names)), names)
     classifier.build((None, *shape))
     return classifier
+
+
+def write_digits(root, digits, split, counts):
+    """A class folder for each digit in `counts`."""
+    for digit, count in counts.items():
+        (root / str(digit)).mkdir(parents=True)
+        for i, image in enumerate(digits[f"x_{split}"][digits[f"y_{split}"] == digit][:count]):
+            Image.fromarray(image[..., 0]).save(root / str(digit) / f"{i}.png")
+    return root

@@ -43,9 +43,13 @@ def adapt_classifier(**flags: Any) -> dict[str, Any]:
     with RUN.claim(run, identity):
         if metrics := finished_metrics(run):
             return metrics
-        places = {name: absolute(getattr(settings, name)) for name in ("support", "test_data")}
-        places |= {"bank": str(bank.folder.absolute()), "out": str(run.absolute())}
-        settings = dataclasses.replace(settings, **places)
+        settings = dataclasses.replace(
+            settings,
+            bank=str(bank.folder.absolute()),
+            support=absolute(settings.support),
+            test_data=absolute(settings.test_data),
+            out=str(run.absolute()),
+        )
         write_text(run / "config.flags", settings.flagfile())
         started = time.monotonic()
         learned = _learn(settings, bank, pictures)

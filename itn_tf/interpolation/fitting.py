@@ -17,7 +17,6 @@ from itn_tf.interpolation.spaces import Space
 Scope = Literal["head", "space", "bn", "all"]
 
 BATCH = 32
-_HEAD_RATE = 0.3
 
 
 class Task(NamedTuple):
@@ -128,7 +127,7 @@ class FineTuner:
         rows: tf.Tensor,
         rate: tf.Tensor,
     ) -> tuple[Any, ...]:
-        network, (tasks, _, *shape) = self.network, images.shape
+        network, (tasks, count, *shape) = self.network, images.shape
         template = tf.tile(network.affine[None], [tasks, 1, 1])
         body = (
             {"weights": space.start} if space else {} if scope == "head" else {"affines": template}
@@ -168,7 +167,8 @@ class FineTuner:
             log_probabilities = tf.nn.log_softmax((batch - centre) / length @ kernel + bias)
             return -tf.reduce_sum(tf.gather(targets, rows[step], axis=1) * log_probabilities)
 
-        head_rate = rate if scope == "head" else _HEAD_RATE
+        # Beside a moving body, a head with few pictures does best staying near its start.
+        head_rate = rate if scope == "head" else float(np.clip(0.003 * count, 0.03, 0.3))
         rates = (head_rate, head_rate / 10), dict.fromkeys(body, rate), [rate] * len(kernels)
         (kernel, bias), body, kernels = adam(loss, (head, body, kernels), rates, tf.shape(rows)[0])
         heads = tf.concat([kernel / length, bias - centre @ kernel / length], 1)

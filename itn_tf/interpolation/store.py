@@ -7,6 +7,7 @@ summary.npz      the classes that count, and their statistics; replacing it comm
 """
 
 import hashlib
+import zipfile
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -56,8 +57,9 @@ class Bank:
             self.plda = PLDA(*(summary[name] for name in PLDA._fields))
             self.calibration = Calibration(*summary["calibration"])
         for path in (class_path(self.folder, name) for name in self.names):
-            if not path.exists():
-                raise UserError(f"{path} is missing. {_DAMAGED}")
+            with reading(path, _DAMAGED), zipfile.ZipFile(path) as file:
+                if file.testzip():
+                    raise zipfile.BadZipFile("its checksum is wrong")
         self.template = read_template(self.folder)
 
     @cached_property

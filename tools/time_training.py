@@ -1,0 +1,60 @@
+"""Times a default `itn` step against an `augment` step, averaged over whole rounds.
+
+python tools/time_training.py
+
+Run it on an idle machine. Chains are made to take all their Langevin steps, which is the worst case.
+"""
+
+import time
+from unittest import mock
+
+import numpy as np
+import tensorflow as tf
+
+from itn_tf.data.settings import DataSettings
+from itn_tf.data.sources import load_dataset
+from itn_tf.introspection.pool import Pool
+from itn_tf.introspection.settings import TrainSettings
+from itn_tf.introspection.training import build_model
+from itn_tf.runs.loop import compiled_step
+
+CASES = (("bcnn", (28, 28, 1)), ("bcnn", (64, 64, 3)), ("resnet32", (32, 32, 3)))
+
+
+def step_milliseconds(method: str, backbone: str, shape: tuple[int, int, int]) -> np.ndarray:
+    """The shortest, median and longest of seven rounds, for each step."""
+    data = load_dataset(DataSettings(data="sample"), 0, lambda _: shape).train[:64]
+    settings = TrainSettings.create(
+        data="sample", out="-", method=method, backbone=backbone, steps=100
+    )
+    step, every = compiled_step(build_model(settings, data)), settings.itn.negatives.negatives_every
+    times = []
+    for _ in range(8):
+        started = time.perf_counter()
+        for _ in range(every):
+            step((data.images, data.labels))
+        times.append(1000 * (time.perf_counter() - started) / every)
+    return np.percentile(times[1:], [0, 50, 100])
+
+
+def main() -> None:
+    out_of_reach = tf.fill([TrainSettings.create(data="-", out="-").itn.negatives.chains], np.inf)
+    with mock.patch.object(Pool, "targets", return_value=out_of_reach):
+        for backbone, shape in CASES:
+            times = {
+                method: step_milliseconds(method, backbone, shape) for method in ("itn", "augment")
+            }
+            parts = [
+                f"{name} {t[1]:.1f} ms ({t[0]:.1f} to {t[2]:.1f})" for name, t in times.items()
+            ]
+            print(
+                backbone,
+                shape,
+                *parts,
+                f"ratio {times['itn'][1] / times['augment'][1]:.2f}",
+                sep=", ",
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,4 +1,4 @@
-"""What every command shares: flags from settings, a quiet TensorFlow, and errors without tracebacks."""
+"""What every command shares: flags, a quiet TensorFlow, and errors without tracebacks."""
 
 import os
 import sys

@@ -38,7 +38,7 @@ def setting(
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
-    """Checked settings. A field that is itself `Settings` is a group; all names form one flat set."""
+    """Checked settings. A field that is itself `Settings` is a group; names form one flat set."""
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
@@ -73,7 +73,7 @@ class Settings:
         return cls(**arguments)
 
     def flat(self, *, locations: bool = True) -> dict[str, Any]:
-        """The inverse of `create`; without `locations`, only the settings that define the result."""
+        """The inverse of `create`; without `locations`, only what defines the result."""
         values: dict[str, Any] = {}
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)

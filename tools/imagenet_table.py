@@ -48,7 +48,7 @@ RATES = {
 def columns(
     tuner: FineTuner, methods: list[str], tasks: list[list[Task]], steps: int
 ) -> dict[str, list[float]]:
-    """Test accuracies by method and class. `tasks` has each class's training, validation and test set."""
+    """Test accuracies by method and class. `tasks` has each class's three splits."""
 
     network, results = tuner.network, {}
     components: list[np.ndarray] = []
@@ -113,7 +113,9 @@ def main(settings: TableSettings) -> None:
         )
         with bfloat16_convolutions(settings.bfloat16):
             found = columns(FineTuner(Network(backbone)), methods, tasks, settings.steps)
-        table |= {name + mark: [*values, np.mean(values)] for name, values in found.items()}
+        table |= {
+            name + mark: [*values, sum(values) / len(values)] for name, values in found.items()
+        }
     print("| Class |", " | ".join(table), "|\n|" + " --- |" * (len(table) + 1))
     for row, name in enumerate([*names, "Mean"]):
         print(f"| {name} |", " | ".join(f"{100 * v[row]:.1f}" for v in table.values()), "|")

@@ -1,4 +1,4 @@
-"""Makes the MNIST → affNIST-style task: upright digits to train on, warped ones to validate and test.
+"""Makes MNIST → affNIST-style: upright digits to train on, warped ones to validate and test.
 
 python tools/make_affnist.py MNIST.npz OUT.npz
 

@@ -2,7 +2,7 @@
 
 python tools/time_training.py
 
-Run it on an idle machine. Chains are made to take all their Langevin steps, which is the worst case.
+Run it on an idle machine. Chains take all their Langevin steps, which is the worst case.
 """
 
 import time

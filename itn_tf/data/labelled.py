@@ -33,7 +33,7 @@ class Labelled:
         return np.bincount(self.labels, minlength=len(self.class_names))
 
     def renumbered(self, class_names: Sequence[str], source: str) -> "Labelled":
-        """The same images with labels that index `class_names`, which must name all their classes."""
+        """The same images with labels that index `class_names`, which must cover them."""
         numbers = {name: number for number, name in enumerate(class_names)}
         labels = np.array([numbers.get(name, -1) for name in self.class_names])[self.labels]
         if unknown := [self.class_names[label] for label in np.unique(self.labels[labels < 0])]:

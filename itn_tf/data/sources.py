@@ -26,7 +26,7 @@ class Dataset(NamedTuple):
 
 
 def read_source(source: str, rule: ShapeRule) -> dict[str, Labelled]:
-    """Whichever of `train`, `validation` and `test` a source has, in the shape that `rule` gives."""
+    """Whichever of `train`, `validation` and `test` a source has, shaped by `rule`."""
     if source.startswith("tfds:"):
         from itn_tf.data.tfds import read_tfds  # Slow to import.
 
@@ -64,7 +64,7 @@ def absolute(source: str) -> str:
 
 
 def load_dataset(settings: DataSettings, seed: int, rule: ShapeRule | None = None) -> Dataset:
-    """Reads and splits the data. With no test split, the validation split or a held-out one tests."""
+    """Reads and splits the data. With no test split, a validation or held-out one tests."""
     rule = rule or partial(choose_shape, size=parse_size(settings.image_size))
     splits = read_source(settings.data, rule)
     train = training_split(splits, settings.data)

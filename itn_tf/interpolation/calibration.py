@@ -32,7 +32,7 @@ class Calibration(NamedTuple):
 
 
 def calibration_error(confidence: np.ndarray, correct: np.ndarray, bins: int = 10) -> float:
-    """The expected calibration error: the mean gap between confidence and accuracy, in equal bins."""
+    """The mean gap between confidence and accuracy, over bins of equal width (ECE)."""
     places = np.minimum((confidence * bins).astype(int), bins - 1)
     return float(np.abs(np.bincount(places, correct - confidence)).sum() / len(confidence))
 
@@ -60,7 +60,7 @@ def fit_scale(logits: np.ndarray, targets: np.ndarray, expected: float | None = 
 def leave_one_out(
     plda: PLDA, points: np.ndarray, labels: np.ndarray, means: np.ndarray, counts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Log densities and labels of the pictures whose class has others, each left out of its class."""
+    """Log densities and labels of the pictures, each left out of a class that has others."""
     rows = np.flatnonzero(counts[labels] > 1)
     logits = plda.score(points[rows], means, counts)
     for logit, row in zip(logits, rows, strict=True):
@@ -71,7 +71,7 @@ def leave_one_out(
 
 
 def calibrate(classes: Sequence[np.ndarray], seed: int) -> Calibration:
-    """Fits the corrections on episodes among the bank's classes, each unseen by the PLDA it meets."""
+    """Fits the corrections on episodes among bank classes that the PLDA in use has not seen."""
     random = np.random.default_rng(seed)
     order = random.permutation(len(classes))
     count = min(_FOLDS, len(classes) // 2)

@@ -104,8 +104,9 @@ class _Comparison:
                 name == settings.measure_on or (name == "validation" and classes)
             ):
                 raise UserError(
-                    f"Episodes need {needed} {name} classes that the bank lacks, but {settings.data} "
-                    f"leaves {len(classes)}. Give other --data, or change --ways or --validation_classes."
+                    f"Episodes need {needed} {name} classes that the bank lacks, but "
+                    f"{settings.data} leaves {len(classes)}. "
+                    "Give other --data, or change --ways or --validation_classes."
                 )
         if fewest_pictures < max(settings.shots):
             raise UserError(

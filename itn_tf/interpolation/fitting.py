@@ -39,7 +39,7 @@ class Tuned(NamedTuple):
 def adam(
     loss: Callable[[Any, tf.Tensor], tf.Tensor], start: Any, rates: Any, steps: tf.Tensor
 ) -> Any:
-    """Minimises `loss(parameters, step)` under a cosine decay. `rates` has the structure of `start`.
+    """Minimises `loss(parameters, step)` under a cosine decay. `rates` is nested as `start` is.
 
     Keras's optimisers own variables; this keeps none, so a new task needs no reset and no retrace.
     """

@@ -180,13 +180,14 @@ class Learner:
         return Pictures(self.bank, self.bank.exemplars(_TEMPERING_PICTURES))
 
     def _tempered(self, learned: Learned, support: Support) -> Learned:
-        """Scales the logits to agree best with calibrated PLDA, on the support and on bank pictures.
+        """Scales the logits to agree with calibrated PLDA on the support and on bank pictures.
 
         No picture is held out from a descent, so there is nothing else to calibrate it on.
         """
         teacher, logits, targets = self._by_evidence(support, 0), [], []
         own = support.rows[:: -(-len(support.rows) // _TEMPERING_PICTURES)]
-        for pictures, rows in ((self.pictures, own), (self._probe, np.arange(len(self._probe.images)))):
+        foreign = np.arange(len(self._probe.images))
+        for pictures, rows in ((self.pictures, own), (self._probe, foreign)):
             logits.append(learned.logits_of(pictures, rows))
             targets.append(softmax(teacher.logits_of(pictures, rows), 1) / len(rows))
         scale = fit_scale(np.concatenate(logits), np.concatenate(targets))

@@ -45,7 +45,7 @@ def adaptation_report(
     if not weights:
         sections.append(Section("Components", "This method uses none."))
     elif settings.method == "default":
-        text = "The bank's classes that are most like the new ones. The template has the remaining weight."
+        text = "The bank classes most like the new ones. The template has the remaining weight."
         sections.append(Section("Components", text, table=table))
     else:
         text = (
@@ -64,11 +64,12 @@ def adaptation_report(
 
 
 def _calibration_text(metrics: Mapping[str, Any]) -> str:
-    text = "The calibration error is the mean gap between the stated probability and the share of right answers."
+    text = "The calibration error is the mean gap between stated probability and accuracy."
     if "calibration_error" in metrics:
         text += f" On the test pictures it is {metrics['calibration_error']:.1%}."
     if "bank_calibration_error" in metrics:
-        text += f" Among the bank's own classes, at as many shots, it is {metrics['bank_calibration_error']:.1%}."
+        error = metrics["bank_calibration_error"]
+        text += f" Among the bank's own classes, at as many shots, it is {error:.1%}."
     return (
         text
         if "calibration_error" in metrics
@@ -132,7 +133,7 @@ def selection_figure(rows: Sequence[dict[str, Any]]) -> bytes:
 
 
 def threshold_figure(results: Sequence[Result]) -> bytes:
-    """Each episode's components above the threshold, and the networks made of them; each curve sorted."""
+    """Each episode's components above the threshold, and the networks made of them, sorted."""
     shown = [result for result in results if any(result.components)]
     all_shots = sorted({result.shots for result in shown})
     if not shown:

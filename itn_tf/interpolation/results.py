@@ -24,7 +24,7 @@ class Result(NamedTuple):
 
 
 def mean_and_interval(values: np.ndarray) -> tuple[float, float] | None:
-    """The mean and half the width of its 95% interval, leaving out NaN; `None` for under two values."""
+    """The mean and half the width of its 95% interval, without NaN; `None` for under two."""
     values = values[~np.isnan(values)]
     if len(values) < 2:
         return None

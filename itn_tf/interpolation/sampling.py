@@ -32,7 +32,7 @@ class EpisodeSampler:
         self._test = {c: np.flatnonzero((labels == c) & is_test) for c in classes}
 
     def episode(self, number: int, shots: int, queries: int) -> Episode:
-        """The same episode whenever it is asked for. Classes take turns as the first of an episode."""
+        """The same episode whenever it is asked for. Classes take turns to come first."""
         random = np.random.default_rng([self.seed, number, shots])
         first = self.classes[number % len(self.classes)]
         others = [c for c in self.classes if c != first]

@@ -14,8 +14,8 @@ _SEED = "Seeds every random choice."
 class BankSettings(Settings):
     template: str = setting(
         "",
-        "A run folder, a hub name such as timm/resnet18.a1_in1k, a .safetensors file, or random:NAME "
-        "(bcnn, resnet32, resnet18, resnet34). Not needed to add classes to a bank.",
+        "A run folder, a hub name such as timm/resnet18.a1_in1k, a .safetensors file, or "
+        "random:NAME (bcnn, resnet32, resnet18, resnet34). Not needed to add classes to a bank.",
         location=True,
     )
     data: str = setting(REQUIRED, f"The bank's classes: {SOURCES}.", location=True)
@@ -38,7 +38,7 @@ class BankSettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class LearnSettings(Settings):
-    reach: float = setting(0.15, "How far the default method moves towards its components.", most=1)
+    reach: float = setting(0.3, "How far the default method moves towards its components.", most=1)
     steps: int = setting(20, "Steps of bn, combn and pcbn.", least=1)
     full_steps: int = setting(60, "Steps of last, full, sgm, l2 and max.", least=1)
     learning_rate: float = setting(0.0, "Adam's rate for those methods; 0 gives each its own.")
@@ -60,7 +60,7 @@ class AdaptSettings(Settings):
     out: str = setting(REQUIRED, "The run folder: new, empty, or this run's own.", location=True)
     method: str = setting(
         "default",
-        "default, plda, centroid, last, full, bn, combn or pcbn; combn:loss:5 takes five components.",
+        "default, plda, centroid, last, full, bn, combn or pcbn. combn:loss:5 takes 5 components.",
     )
     learning: LearnSettings
 

@@ -10,7 +10,7 @@ import numpy as np
 
 
 class Space(NamedTuple):
-    """The parameters `origin + Σₖ wₖ·directions[k]` of one layer, and the weights w to start from."""
+    """The parameters `origin + Σₖ wₖ·directions[k]` of one layer, and the w to start from."""
 
     origin: np.ndarray  # [2, C]
     directions: np.ndarray  # [K, 2, C]

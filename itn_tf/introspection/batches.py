@@ -18,7 +18,7 @@ class Batch(NamedTuple):
 
 
 def unpack(data: Any, classes: int) -> Batch:
-    """Takes `(images, labels)` or `(images, labels, weights)`; labels are `[N]`, `[N, 1]` or one-hot."""
+    """Takes `(images, labels[, weights])`; labels are `[N]`, `[N, 1]` or one-hot."""
     images, labels, weights = keras.utils.unpack_x_y_sample_weight(data)
     if tuple(labels.shape[1:]) == (classes,):
         labels = tf.argmax(labels, 1)

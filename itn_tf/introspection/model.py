@@ -69,7 +69,7 @@ class ITN(keras.Model):
         return self.classifier(images)
 
     def transform(self, images: tf.Tensor, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """T(x; σ) for images in [-1, 1], with σ = g(x) + ζ; and g(x), which is 0 with no adversary."""
+        """T(x; σ) for images in [-1, 1], with σ = g(x) + ζ; and g(x), 0 with no adversary."""
         offsets = tf.zeros([tf.shape(images)[0], len(AffineWarp.parameters)])
         if self.adversary:
             offsets = self.adversary(images)

@@ -13,7 +13,7 @@ _SCORES_KEPT = 32
 
 
 class Pool(keras.Layer):
-    """A bounded ring of persistent chains. All replicas hold the same ring and work on its next slots."""
+    """A bounded ring of persistent chains. Replicas hold one ring and share its next slots."""
 
     def __init__(self, settings: NegativeSettings, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -47,7 +47,7 @@ class Pool(keras.Layer):
         return tf.random.stateless_normal([self.settings.chains], seed, mean, tf.sqrt(variance))
 
     def record(self, negatives: tf.Tensor, mean_score: tf.Tensor, happened: tf.Tensor) -> None:
-        """Stores all replicas' `negatives` and the positives' `mean_score`, if a round `happened`."""
+        """Stores all replicas' `negatives` and positives' `mean_score` if a round `happened`."""
         negatives, mean_score = replicas.joined(negatives), replicas.total(mean_score)
         added = tf.where(happened, tf.shape(negatives, tf.int64)[0], 0)
         # Where a round makes more than the ring holds, the last ones stay.

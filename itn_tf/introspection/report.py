@@ -41,8 +41,8 @@ def training_report(
         for split, labels in predictions.items()
     )
     summary += (
-        f"Trained on {len(data.train):,} images of {len(names)} classes at {height}×{width} pixels, "
-        f"for {metrics['steps']:,} steps in {metrics['train_seconds']:,.0f} seconds."
+        f"Trained on {len(data.train):,} images of {len(names)} classes at {height}×{width} "
+        f"pixels, for {metrics['steps']:,} steps in {metrics['train_seconds']:,.0f} seconds."
     )
     history = [{**entry, "training_error": 1 - entry["accuracy"]} for entry in history]
     curves = "Training figures are on the images as the network sees them, warps included. "

@@ -19,7 +19,7 @@ class SignedRoot(keras.Layer):
 
 @keras.saving.register_keras_serializable("itn_tf")
 class WithSquares(keras.Layer):
-    """`[N, D]` inputs z as `[N, 2·D]`: z, then z². A dense layer on these is a Gaussian classifier."""
+    """`[N, D]` inputs z as `[N, 2·D]`: z, then z². A Gaussian classifier is linear in these."""
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         return tf.concat([inputs, inputs**2], 1)

@@ -20,7 +20,7 @@ def scale_and_shift(layer: keras.layers.BatchNormalization) -> tuple[tf.Tensor, 
 class FusedBatchNorm(keras.layers.BatchNormalization):
     """Batch normalisation of `[N, H, W, C]` in TensorFlow's fused kernel, with PyTorch's defaults.
 
-    Keras's own layer is a dozen separate operations, which take a quarter of a ResNet's step on a CPU.
+    Keras's own layer is many separate operations, which slow a ResNet's step on a CPU.
     """
 
     def __init__(self, momentum: float = 0.9, epsilon: float = 1e-5, **kwargs: Any) -> None:

@@ -18,7 +18,7 @@ _IGNORED = (_LOCK, ".DS_Store", "Thumbs.db", "desktop.ini")
 
 @dataclass(frozen=True)
 class FolderFormat:
-    """A kind of output folder. Its manifest, `KIND.json`, holds a version and the work's identity."""
+    """A kind of output folder. Its manifest, `KIND.json`, holds a version and an identity."""
 
     kind: str
     version: int

@@ -91,6 +91,7 @@ def _save_if_finite(model: keras.Model, progress: Progress, run: Path) -> None:
 
 def _divergence(progress: Progress, run: Path) -> DivergenceError:
     return DivergenceError(
-        f"The loss or a weight stopped being finite by step {progress.step}. The last good checkpoint "
-        f"is kept in {checkpoint_path(run)}. Train again with a lower --learning_rate and a new --out."
+        f"The loss or a weight stopped being finite by step {progress.step}. "
+        f"The last good checkpoint is kept in {checkpoint_path(run)}. "
+        "Train again with a lower --learning_rate and a new --out."
     )

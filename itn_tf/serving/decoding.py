@@ -64,7 +64,7 @@ def _png(contents: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 
 
 def _orientation(exif: tf.Tensor) -> tf.Tensor:
-    """The orientation, 1 to 8, in the first directory of EXIF's TIFF structure; 1 if there is none."""
+    """The orientation, 1 to 8, in the first directory of EXIF data; 1 if there is none."""
     little = _holds(exif, 0, b"II")
 
     def number(at: tf.Tensor | int, size: int) -> tf.Tensor:

@@ -22,7 +22,7 @@ def next_version(base: Path) -> Path:
 
 
 def find_saved_model(model: Path) -> tuple[Path, Shape]:
-    """A SavedModel itself, or the newest of a run folder or base path; and its network's input shape."""
+    """A SavedModel itself, or the newest of a run folder or base path; and its input shape."""
     for folder in [model, *versions(model)[-1:], *versions(model / "export")[-1:]]:
         if (folder / "saved_model.pb").exists():
             with reading(folder / EXPORT_MANIFEST, "Give a SavedModel that itn_tf exported."):

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 
 def shift_and_flip(images: tf.Tensor, shift: int, flip: bool, seed: tf.Tensor) -> tf.Tensor:
-    """Moves each of `[N, H, W, C]` images by up to `shift` pixels and, with `flip`, mirrors half."""
+    """Moves `[N, H, W, C]` images by up to `shift` pixels and, with `flip`, mirrors half."""
     if not (shift or flip):
         return images
     height, width = images.shape[1:3]

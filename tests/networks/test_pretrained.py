@@ -15,7 +15,7 @@ def windows(x, size, stride, fill=0):
 
 
 def random_resnet(image, blocks):
-    """Random weights under PyTorch's names, and the features that PyTorch's layers give with them."""
+    """Random weights under PyTorch's names, and the features that PyTorch gives with them."""
     random, weights = np.random.default_rng(0), {}
 
     def conv_bn(x, conv, bn, width, size, stride):

@@ -70,8 +70,8 @@ class Learner:
             chosen: each task's components, where the support itself is not to choose them.
         """
         if method.family in ("default", "plda"):
-            reach = settings.reach if method.family == "default" else 0
-            return [self._by_evidence(support, reach) for support in supports]
+            moves = (settings.reach, settings.shared) if method.family == "default" else (0, 0)
+            return [self._by_evidence(support, *moves) for support in supports]
         if method.family == "centroid":
             results = [self._centroid(support) for support in supports]
         else:
@@ -87,8 +87,13 @@ class Learner:
             return [np.arange(len(self.bank.names))]
         return select(method, self.pictures.scores(judged.rows), judged)
 
-    def _by_evidence(self, support: Support, reach: float) -> Learned:
-        """PLDA, on a ComBN of the template and the components of the most similar bank classes."""
+    def _by_evidence(self, support: Support, reach: float = 0, shared: float = 0) -> Learned:
+        """PLDA on a ComBN of the template and the components.
+
+        Args:
+            reach: the weight on the components of the bank classes that are most like the new ones.
+            shared: the weight on all components alike, which carries the template to their domain.
+        """
         bank, plda = self.bank, self.bank.plda
         # The bank's classes describe "the rest" better than a few pictures of it do.
         own = support.labels == 0 if support.against_rest else slice(None)
@@ -100,14 +105,15 @@ class Learner:
 
         projection, affine, alpha = plda.projection, None, np.zeros(len(bank.names), np.float32)
         points = plda.project(self.pictures.outputs(rows).embeddings)
-        if reach:
+        if reach or shared:
             means = class_means(points)
             evidence = plda.score(bank.means, means, counts) - plda.score(
                 bank.means, means, 0 * counts
             )
             nearest = np.argsort(-evidence, 0)[:_NEAREST]
             np.add.at(alpha, nearest.ravel(), reach / nearest.size)
-            affine = (1 - reach) * self.network.affine + np.tensordot(alpha, bank.affines, 1)
+            alpha += shared / len(alpha)
+            affine = (1 - alpha.sum()) * self.network.affine + np.tensordot(alpha, bank.affines, 1)
             # The statistics follow the move to first order: their mean shifts, their shape stays.
             projection = projection.copy()
             projection[-1] -= alpha @ bank.drifts @ projection[:-1]
@@ -184,7 +190,7 @@ class Learner:
 
         No picture is held out from a descent, so there is nothing else to calibrate it on.
         """
-        teacher, logits, targets = self._by_evidence(support, 0), [], []
+        teacher, logits, targets = self._by_evidence(support), [], []
         own = support.rows[:: -(-len(support.rows) // _TEMPERING_PICTURES)]
         foreign = np.arange(len(self._probe.images))
         for pictures, rows in ((self.pictures, own), (self._probe, foreign)):

@@ -25,34 +25,17 @@ def adaptation_report(
     test: Labelled,
     predicted: np.ndarray,
 ) -> str:
-    def strip(images: np.ndarray) -> bytes:
-        return grid_png(images[None, :_SHOWN])
-
     summary = f"Learned from {len(support)} pictures with a bank of {len(bank.names)} classes. "
     if len(test):
         summary += f"Test error {metrics['test_error']:.1%} on {len(test):,} pictures."
     classes: list[list[Any]] = [["Class", "Pictures", ""]]
     for label, name in enumerate(support.class_names[:_MOST_ROWS]):
         own = support.images[support.labels == label]
-        classes.append([name, len(own), strip(own)])
+        classes.append([name, len(own), _strip(own)])
     alone = 'Anything else is labelled "other".' if len(support.class_names) == 1 else ""
     sections = [Section("Classes", alone, table=classes)]
 
-    weights = sorted(metrics["components"].items(), key=lambda item: -abs(item[1]))
-    table: list[list[Any]] = [["Component", "Weight", ""]]
-    for name, weight in weights[:_MOST_ROWS]:
-        table.append([name, f"{weight:.3f}", strip(read_component(bank.folder, name).exemplars)])
-    if not weights:
-        sections.append(Section("Components", "This method uses none."))
-    elif settings.method == "default":
-        text = "The bank classes most like the new ones. The template has the remaining weight."
-        sections.append(Section("Components", text, table=table))
-    else:
-        text = (
-            "Each layer has its own weights; these are the one set that comes closest to them all."
-        )
-        sections.append(Section("Components", text, table=table))
-
+    sections.append(_components(settings, bank, metrics["components"]))
     sections.append(Section("Calibration", _calibration_text(metrics)))
     if len(test):
         sections.append(
@@ -61,6 +44,27 @@ def adaptation_report(
     return render(
         f"Adapted by the method {settings.method}", summary, sections, settings.flagfile()
     )
+
+
+def _strip(images: np.ndarray) -> bytes:
+    return grid_png(images[None, :_SHOWN])
+
+
+def _components(settings: AdaptSettings, bank: Bank, weights: Mapping[str, float]) -> Section:
+    if not weights:
+        return Section("Components", "This method uses none.")
+    names = sorted(weights, key=lambda name: -abs(weights[name]))
+    text = "Each layer has its own weights; these are the one set that comes closest to them all."
+    if settings.method == "default":
+        base = settings.learning.shared / len(bank.names)
+        names = [name for name in names if weights[name] > base + 1e-6]
+        text = f"These are the most like the new classes. Each other component weighs {base:.3f}."
+    table: list[list[Any]] = [["Component", "Weight", ""]]
+    for name in names[:_MOST_ROWS]:
+        table.append(
+            [name, f"{weights[name]:.3f}", _strip(read_component(bank.folder, name).exemplars)]
+        )
+    return Section("Components", text, table=table)
 
 
 def _calibration_text(metrics: Mapping[str, Any]) -> str:

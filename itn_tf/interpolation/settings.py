@@ -38,7 +38,8 @@ class BankSettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class LearnSettings(Settings):
-    reach: float = setting(0.3, "How far the default method moves towards its components.", most=1)
+    reach: float = setting(0.1, "The default method's weight on the nearest components.", most=1)
+    shared: float = setting(0.9, "Its weight on the mean of all components.", most=1)
     steps: int = setting(20, "Steps of bn, combn and pcbn.", least=1)
     full_steps: int = setting(60, "Steps of last, full, sgm, l2 and max.", least=1)
     learning_rate: float = setting(0.0, "Adam's rate for those methods; 0 gives each its own.")

@@ -112,11 +112,11 @@ def _images(where: str, images: np.ndarray) -> np.ndarray:
             f"{where}: images have the shape {images.shape}. "
             "Give [N, H, W] or [N, H, W, C], with 1 to 4 channels last."
         )
+    low, high = images.min(), images.max()
+    if low >= 0 and high <= 1:
+        return np.rint(images * 255.0).astype(np.uint8)
     if images.dtype == np.uint8:
         return images
-    low, high = images.min(), images.max()
-    if images.dtype.kind in "fb" and low >= 0 and high <= 1:
-        return np.rint(images * 255.0).astype(np.uint8)
     # Fractions with a small top are standardised values, not dark pixels.
     if not (low >= 0 and high <= 255) or (high < 16 and (images % 1 != 0).any()):
         raise UserError(

@@ -60,8 +60,14 @@ def is_picture(path: Path) -> bool:
 def find_pictures(folder: Path) -> list[Path]:
     """The pictures at any depth below `folder`, in a fixed order."""
     found: list[Path] = []
+    visited: set[Path] = set()
     for parent, folders, files in os.walk(folder, followlinks=True, onerror=_unreadable):
-        folders[:] = [name for name in folders if not is_clutter(name)]
+        # A link back to a folder that is already listed would repeat its pictures.
+        if Path(parent).resolve() in visited:
+            folders.clear()
+            continue
+        visited.add(Path(parent).resolve())
+        folders[:] = sorted(name for name in folders if not is_clutter(name))
         found += filter(is_picture, (Path(parent, name) for name in files))
     return sorted(found)
 

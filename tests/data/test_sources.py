@@ -77,6 +77,12 @@ def test_ambiguous_arrays_are_refused_with_the_cause(tmp_path, form, cause):
         load(npz(tmp_path / "d.npz", **form))
 
 
+@pytest.mark.parametrize("kind", [bool, np.uint8, int])
+def test_ones_in_a_binary_image_are_white(tmp_path, kind):
+    data = load(npz(tmp_path / "d.npz", x_train=(IMAGES > 99).astype(kind)))
+    np.testing.assert_array_equal(data.train.images, 255 * (IMAGES > 99))
+
+
 def test_shards_join_in_name_order(tmp_path):
     for name, rows in (("d-1", slice(10, 30)), ("d-0", slice(10))):
         npz(
@@ -133,6 +139,7 @@ def test_a_messy_folder_with_splits(tmp_path):
     for name in (".DS_Store", "Thumbs.db", "._0.png", "notes.txt"):
         (root / "Train/a" / name).write_text("clutter")
     photo(height=50, width=20).convert("L").save(root / "Train/é/odd one.JPG", "GIF")
+    (root / "Train/a/2020/loop").symlink_to(root / "Train/a")
     photo().save(root / "Train/é/no extension", "JPEG")
     data = load(root)
     assert list(data.train.counts()) == [3, 4] and data.train.shape == (24, 36, 3)

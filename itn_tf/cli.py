@@ -1,5 +1,6 @@
 """What every command shares: flags, a quiet TensorFlow, and errors without tracebacks."""
 
+import io
 import os
 import sys
 import textwrap
@@ -31,6 +32,8 @@ def run_command(
         about: the first lines of `--help`.
         operands: what the arguments that are not flags stand for, if the command needs any.
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name must not crash a non-UTF-8 pipe.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         if {"--help", "-h"} & set(sys.argv[1:]):
             print(_help(about or "", kind))

@@ -39,7 +39,7 @@ selection: cifar-bank
 	$(TABLE) --methods=$(subst $() ,$(COMMA),$(SELECTION)) --shots=1
 
 five-way: cifar-bank
-	$(EPISODES) --bank=$(RUNS)/bank50 --ways=5 --queries=10 --methods=default,plda,centroid,last,single \
+	$(EPISODES) --bank=$(RUNS)/bank50 --ways=5 --queries=10 --methods=default,plda,centroid,last \
 	  --out=$(RUNS)/five_way
 
 imagenet: install

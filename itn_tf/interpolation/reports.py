@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from itn_tf.data.labelled import Labelled
+from itn_tf.data.pixels import choose_shape, conform_array
 from itn_tf.interpolation.methods import parse_method
 from itn_tf.interpolation.results import Result, results_table
 from itn_tf.interpolation.settings import AdaptSettings, EpisodeSettings
@@ -47,7 +48,8 @@ def adaptation_report(
 
 
 def _strip(images: np.ndarray) -> bytes:
-    return grid_png(images[None, :_SHOWN])
+    small = choose_shape([images.shape[1:]], None)
+    return grid_png(conform_array(images[:_SHOWN], small)[None])
 
 
 def _components(settings: AdaptSettings, bank: Bank, weights: Mapping[str, float]) -> Section:

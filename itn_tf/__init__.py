@@ -12,6 +12,8 @@ _MODULES = {
     "train_classifier": "introspection.training",
     "load_classifier": "runs.classifier_run",
     "export_model": "runs.exporting",
+    "evaluate_model": "robustness.evaluation",
+    "register_warp": "warps.families",
     "build_bank": "interpolation.building",
     "Bank": "interpolation.store",
     "adapt_classifier": "interpolation.adapting",

@@ -109,6 +109,8 @@ def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
         items = [kind(item.strip()) if isinstance(item, str) else item for item in items]
     except ValueError:
         raise UserError(f"--{field.name}={value}: give whole numbers between commas.") from None
+    if not items:
+        raise UserError(f"--{field.name} is empty. Give one or more values.")
     return tuple(dict.fromkeys(_checked_item(field, kind, item) for item in items))
 
 

@@ -1,12 +1,26 @@
-"""Shuffled batches as a function of the step, so that a resumed run needs no reader's state."""
+"""Batches: shuffled ones for training, and ones of a bounded size for everything else."""
 
+from collections.abc import Callable
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
+_PIXELS_AT_ONCE = 128 * 32 * 32
+
+
+def in_batches(function: Callable[..., Any], images: np.ndarray, *others: np.ndarray) -> np.ndarray:
+    """`function(images, *others)`, computed a few rows at a time."""
+    size = max(8, _PIXELS_AT_ONCE // (images.shape[1] * images.shape[2]))
+    parts = ([a[i : i + size] for a in (images, *others)] for i in range(0, len(images), size))
+    return np.concatenate([function(*part) for part in parts])
+
 
 def batch_rows(count: int, batch_size: int, seed: int, step: int) -> np.ndarray:
-    """The rows of a step's batch. Batches are always full: they run on into the next epoch."""
+    """The rows of a step's batch. Batches are always full: they run on into the next epoch.
+
+    They are a function of the step alone, so a resumed run needs no reader's state.
+    """
     epochs, places = np.divmod(np.arange(step * batch_size, (step + 1) * batch_size), count)
     return np.concatenate(
         [_order(count, seed, int(e))[places[epochs == e]] for e in np.unique(epochs)]

@@ -38,7 +38,7 @@ class Labelled:
         labels = np.array([numbers.get(name, -1) for name in self.class_names])[self.labels]
         if unknown := [self.class_names[label] for label in np.unique(self.labels[labels < 0])]:
             raise UserError(
-                f"{source} has classes with no training images: {', '.join(unknown)}. "
+                f"{source} has classes that training lacks: {', '.join(unknown)}. "
                 "Name them as in the training data, or remove them."
             )
         return Labelled(self.images, labels, tuple(class_names))

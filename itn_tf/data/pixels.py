@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import tensorflow as tf
 
+from itn_tf.data.batches import in_batches
 from itn_tf.data.settings import MAX_SIDE
 
 Shape = tuple[int, int, int]
@@ -39,7 +40,7 @@ def conform_array(images: np.ndarray, shape: Shape) -> np.ndarray:
     """`conform` for any number of images in memory."""
     if images.shape[1:] == shape:
         return images
-    return np.concatenate([conform(images[i : i + 256], shape) for i in range(0, len(images), 256)])
+    return in_batches(lambda batch: conform(batch, shape), images)
 
 
 def choose_shape(shapes: Sequence[Sequence[int]], size: tuple[int, int] | None) -> Shape:

@@ -7,9 +7,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from itn_tf.data.batches import in_batches
 from itn_tf.data.pixels import Shape
 from itn_tf.interpolation.embedding import embedding_of
-from itn_tf.networks.classifier import centred, in_batches
+from itn_tf.networks.classifier import centred
 from itn_tf.networks.normalization import batch_norms, parameters
 
 

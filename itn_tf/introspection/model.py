@@ -13,7 +13,7 @@ from itn_tf.introspection.introspector import LOGS, Introspector
 from itn_tf.introspection.settings import METHODS, ITNSettings
 from itn_tf.networks.classifier import Classifier, centred
 from itn_tf.runs import replicas
-from itn_tf.warps.affine import AffineWarp
+from itn_tf.warps.families import Warp
 from itn_tf.warps.standard import shift_and_flip
 
 
@@ -45,8 +45,9 @@ class ITN(keras.Model):
         self.classifier = Classifier(backbone, keras.layers.Dense(len(names), name="head"), names)
 
         parts = METHODS[self.settings.method]
-        self.warp = AffineWarp(self.settings.warps) if parts.warp else None
-        self.adversary = adversary_network(len(AffineWarp.parameters)) if parts.adversary else None
+        warp = Warp(self.settings.warps)
+        self.warp = warp if parts.warp else None
+        self.adversary = adversary_network(len(warp.parameters)) if parts.adversary else None
         self.introspector = Introspector(self.settings.negatives) if parts.negatives else None
 
         logged = ["loss"]
@@ -70,10 +71,12 @@ class ITN(keras.Model):
 
     def transform(self, images: tf.Tensor, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """T(x; σ) for images in [-1, 1], with σ = g(x) + ζ; and g(x), 0 with no adversary."""
-        offsets = tf.zeros([tf.shape(images)[0], len(AffineWarp.parameters)])
-        if self.adversary:
-            offsets = self.adversary(images)
-        return self.warp(images, warp_amounts(offsets, seed)) if self.warp else images, offsets
+        count = tf.shape(images)[0]
+        if not self.warp:
+            return images, tf.zeros([count, 0])
+        unbiased = tf.zeros([count, len(self.warp.parameters)])
+        offsets = self.adversary(images) if self.adversary else unbiased
+        return self.warp(images, warp_amounts(offsets, seed)), offsets
 
     def train_step(self, data: Any) -> dict[str, tf.Tensor]:
         settings, backbone = self.settings, self.classifier.backbone
@@ -82,8 +85,8 @@ class ITN(keras.Model):
         standard_seed, warp_seed, clean_seed, round_seed = tf.unstack(tf.random.split(seed, 4))
         images = shift_and_flip(
             centred(images),
-            settings.warps.standard_shift,
-            settings.warps.standard_flip,
+            settings.standard_shift,
+            settings.standard_flip,
             standard_seed,
         )
         clean = tf.random.stateless_uniform(tf.shape(labels), clean_seed) < settings.clean_share

@@ -47,6 +47,8 @@ class ITNSettings(Settings):
     method: str = setting("itn", "Which parts of ITN to use.", choices=METHODS)
     seed: int = setting(0, "Seeds splits, weights, batches and warps.", most=2**31 - 1)
     warps: WarpSettings
+    standard_shift: int = setting(0, "Standard augmentation: shift by up to this many pixels.")
+    standard_flip: bool = setting(False, "Standard augmentation: mirror half of the images.")
     clean_share: float = setting(0.25, "The share of images that are left unwarped.", most=1)
     adversary_penalty: float = setting(
         1.0, "The weight of ‖g(x)‖²/2, which keeps warps varied, in units of the mean loss."

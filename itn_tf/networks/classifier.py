@@ -11,20 +11,13 @@ import tensorflow as tf
 # Stored models name these layers, so they must be registered before any is loaded.
 import itn_tf.networks.heads
 import itn_tf.networks.normalization  # noqa: F401
+from itn_tf.data.batches import in_batches
 from itn_tf.data.pixels import Shape
-
-_PIXELS_AT_ONCE = 128 * 32 * 32
 
 
 def centred(images: tf.Tensor) -> tf.Tensor:
     """Pixels from 0–255 to the [-1, 1] that backbones take."""
     return tf.cast(images, tf.float32) / 127.5 - 1
-
-
-def in_batches(function: Callable[[np.ndarray], tf.Tensor], images: np.ndarray) -> np.ndarray:
-    """`function(images)`, computed a few images at a time."""
-    size = max(8, _PIXELS_AT_ONCE // (images.shape[1] * images.shape[2]))
-    return np.concatenate([function(images[i : i + size]) for i in range(0, len(images), size)])
 
 
 @keras.saving.register_keras_serializable("itn_tf")

@@ -1,5 +1,6 @@
 """Labels picture files with a SavedModel."""
 
+import hashlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -7,12 +8,34 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from itn_tf.data.batches import in_batches
 from itn_tf.data.pictures import PictureReader, find_pictures
 from itn_tf.errors import UserError
 from itn_tf.files import reading
 from itn_tf.serving.versions import find_saved_model
 
 _BATCH = 64
+
+
+class ServedClassifier:
+    """The SavedModel that `--model` names, behind its signature `pixels`."""
+
+    def __init__(self, model: str | Path) -> None:
+        folder, self.image_shape = find_saved_model(Path(model).expanduser())
+        with reading(folder, "The SavedModel is damaged; export it again."):
+            self._loaded = tf.saved_model.load(str(folder))
+        self._pixels = self._loaded.signatures["pixels"]
+        names = self._pixels(images=np.zeros((1, *self.image_shape), np.uint8))["classes"][0]
+        self.class_names = tuple(name.decode() for name in names.numpy())
+
+    def probabilities(self, images: np.ndarray) -> np.ndarray:
+        return in_batches(lambda batch: self._pixels(images=batch)["probabilities"], images)
+
+    def digest(self) -> str:
+        digest = hashlib.sha256()
+        for variable in self._loaded.weights:
+            digest.update(variable.numpy().tobytes())
+        return digest.hexdigest()[:16]
 
 
 class Prediction(NamedTuple):
@@ -33,24 +56,16 @@ def predict_images(
     Raises:
         UserError: after the last prediction, naming every picture that could not be read.
     """
-    folder, shape = find_saved_model(Path(model).expanduser())
-    files = []
+    classifier, files = ServedClassifier(model), []
     for path in map(Path, [paths] if isinstance(paths, str | Path) else paths):
         found = find_pictures(path) if path.is_dir() else [path]
         if not found:
             raise UserError(f"{path} has no pictures. Give picture files, or folders of them.")
         files += found
-    with reading(folder, "The SavedModel is damaged; export it again."):
-        loaded = tf.saved_model.load(str(folder))
     reader = PictureReader()
     for start in range(0, len(files), _BATCH):
-        if pictures := reader.pixels(files[start : start + _BATCH], shape):
-            outputs = loaded.signatures["pixels"](
-                images=np.stack([pixels for _, pixels in pictures])
-            )
-            best = zip(
-                outputs["label"].numpy(), outputs["probabilities"].numpy().max(1), strict=True
-            )
-            for (path, _), (label, probability) in zip(pictures, best, strict=True):
-                yield Prediction(str(path), label.decode(), float(probability))
+        if pictures := reader.pixels(files[start : start + _BATCH], classifier.image_shape):
+            rows = classifier.probabilities(np.stack([pixels for _, pixels in pictures]))
+            for (path, _), row in zip(pictures, rows, strict=True):
+                yield Prediction(str(path), classifier.class_names[row.argmax()], float(row.max()))
     reader.report_broken()

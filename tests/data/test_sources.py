@@ -68,7 +68,7 @@ def test_arrays_as_people_save_them(tmp_path, form):
         ({"y_train": LABELS[1:]}, "30 images but 29 labels"),
         ({"y_train": LABELS / 2}, "one label"),
         ({"y_train": LABELS + 1, "class_names": list("abc")}, "starting at 0"),
-        ({"y_test": LABELS[:6] + 1}, "no training images: 3"),
+        ({"y_test": LABELS[:6] + 1}, "training lacks: 3"),
         ({"class_names": np.array(["a", 1, None], object)}, "without Python objects"),
     ],
 )
@@ -169,7 +169,7 @@ def test_every_broken_picture_is_named(tmp_path):
         ({"a": 2, "b": 0}, "no pictures in b"),
         ({"": 2}, "is in no class"),
         ({"train": 2, "test": 2}, "subfolder for each class"),
-        ({"train/a": 2, "test/b": 2}, "no training images: b"),
+        ({"train/a": 2, "test/b": 2}, "training lacks: b"),
         ({"train/a": 2, "extra/a": 2}, "other folders of pictures"),
     ],
 )

@@ -1,0 +1,21 @@
+"""Measures a model's clean, average-warp and worst-warp error, and writes a report.
+
+python -m itn_tf.evaluate --model=runs/digits --data=sample --out=runs/digits-warped
+"""
+
+from pathlib import Path
+
+import itn_tf
+from itn_tf.cli import run_command
+from itn_tf.robustness.settings import EvaluateSettings
+
+
+def main(settings: EvaluateSettings) -> None:
+    metrics = itn_tf.evaluate_model(**settings.flat())
+    for kind in ("clean", "average_warp", "worst_warp"):
+        print(f"{kind.capitalize().replace('_', '-')} error: {metrics[f'{kind}_error']:.2%}")
+    print(f"Report: {Path(settings.out, 'report.html')}")
+
+
+if __name__ == "__main__":
+    run_command(__doc__, EvaluateSettings, main)

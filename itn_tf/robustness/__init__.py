@@ -1,0 +1,1 @@
+"""How well a classifier holds up under warps."""

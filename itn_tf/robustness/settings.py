@@ -1,0 +1,25 @@
+"""The settings of `evaluate`."""
+
+from dataclasses import dataclass
+
+from itn_tf.data.settings import SOURCES
+from itn_tf.settings import REQUIRED, Settings, setting
+from itn_tf.warps.settings import WarpSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluateSettings(Settings):
+    model: str = setting(REQUIRED, "A run folder or a SavedModel.", location=True)
+    data: str = setting(
+        REQUIRED, f"Its test split, or all if it has none: {SOURCES}.", location=True
+    )
+    out: str = setting(REQUIRED, "The folder for the metrics and the report.", location=True)
+    test_set: str = setting(
+        "none",
+        "First make one of the paper's test sets of the images.",
+        choices=("none", "affnist", "ddt", "ddt_st"),
+    )
+    warps: WarpSettings
+    draws: int = setting(24, "How many warps each image is tried under.", least=1)
+    warped_images: int = setting(1000, "How many random images are tried under them.", least=1)
+    seed: int = setting(0, "Seeds the warps and that choice of images.", most=2**31 - 1)

@@ -10,6 +10,7 @@ __version__ = "0.1.0"
 _MODULES = {
     "ITN": "introspection.model",
     "train_classifier": "introspection.training",
+    "tune_classifier": "introspection.tuning",
     "load_classifier": "runs.classifier_run",
     "export_model": "runs.exporting",
     "evaluate_model": "robustness.evaluation",

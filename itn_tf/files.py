@@ -48,6 +48,12 @@ def reading(path: Path, remedy: str) -> Iterator[None]:
         raise UserError(f"Cannot read {path}: {cause}. {remedy}".strip()) from error
 
 
+def read_json(path: Path) -> dict[str, Any]:
+    """A stored result, which running its command again would make anew."""
+    with reading(path, "Delete it, and run the command again."):
+        return dict(json.loads(path.read_bytes()))
+
+
 def check_version(path: Path, version: int, newest: int) -> None:
     if version > newest:
         raise UserError(

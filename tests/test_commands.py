@@ -17,7 +17,7 @@ ROOT = Path(__file__).parents[1]
 
 
 @pytest.mark.parametrize(
-    "name", ["train", "evaluate", "predict", "export", "bank", "adapt", "episodes"]
+    "name", ["train", "tune", "evaluate", "predict", "export", "bank", "adapt", "episodes"]
 )
 @pytest.mark.parametrize(("argument", "status"), [("--help", 0), ("--typo=1", 2)])
 def test_help_and_flag_errors_do_not_import_tensorflow(name, argument, status):

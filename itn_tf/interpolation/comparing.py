@@ -1,6 +1,5 @@
 """Compares few-shot methods on the same episodes."""
 
-import json
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +11,7 @@ from itn_tf.data.labelled import concatenate
 from itn_tf.data.settings import DataSettings
 from itn_tf.data.sources import load_dataset
 from itn_tf.errors import UserError
-from itn_tf.files import reading, write_json, write_text
+from itn_tf.files import read_json, write_json, write_text
 from itn_tf.interpolation.calibration import calibration_error
 from itn_tf.interpolation.learning import Learner
 from itn_tf.interpolation.methods import Method, parse_method
@@ -117,11 +116,11 @@ class _Comparison:
         """Runs a method on the episodes, unless the folder has its result."""
         path, settings = self._path("results", method.name, method, shots), self.settings
         if path.exists():
-            return Result(**_read(path))
+            return Result(**read_json(path))
         learning, tried = self._tuned(method, shots)
-        count = (
-            min(settings.episodes, settings.slow_episodes) if method.is_slow else settings.episodes
-        )
+        # With several ways, each episode has its own classes for Max to learn.
+        slow = method.is_slow or (method.family == "max" and settings.ways > 1)
+        count = min(settings.episodes, settings.slow_episodes) if slow else settings.episodes
         episodes = [
             self.samplers[settings.measure_on].episode(i, shots, settings.queries)
             for i in range(count)
@@ -163,7 +162,7 @@ class _Comparison:
                 for i in range(count)
             ]
             write_json(path, tune(self._learner(method), family, episodes, settings.learning))
-        tried = _read(path)
+        tried = read_json(path)
         best = float(max(tried, key=tried.__getitem__))
         return replace(settings.learning, learning_rate=best), tried
 
@@ -173,8 +172,3 @@ class _Comparison:
     def _path(self, kind: str, name: str, method: Method, shots: int) -> Path:
         template = weights_digest(self._learner(method).network.backbone)[:8]
         return self.folder / kind / f"{name.replace(':', '-')}_{shots}-shot_{template}.json"
-
-
-def _read(path: Path) -> dict[str, Any]:
-    with reading(path, "Delete it, and run the command again."):
-        return dict(json.loads(path.read_bytes()))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from itn_tf.data.settings import DataSettings
+from itn_tf.errors import UserError
 from itn_tf.settings import REQUIRED, Settings, setting
 from itn_tf.warps.settings import WarpSettings
 
@@ -70,3 +71,54 @@ class TrainSettings(Settings):
     bfloat16: bool = setting(False, "Convolve in bfloat16 while training; faster on recent CPUs.")
     strategy: str = setting("single", "One device, or all GPUs.", choices=("single", "mirrored"))
     itn: ITNSettings
+
+
+class Range(NamedTuple):
+    """The values of one flag to search."""
+
+    name: str
+    low: float
+    high: float
+    kind: type
+
+
+@dataclass(frozen=True, kw_only=True)
+class TuneSettings(Settings):
+    max_trials: int = setting(20, "How many settings to try.", least=1)
+    tuner: str = setting(
+        "bayesian", "How to choose them.", choices=("random", "hyperband", "bayesian")
+    )
+    search: tuple[str, ...] = setting(
+        ("update_threshold:0.001:0.1", "adversary_penalty:0.3:3", "learning_rate:0.001:0.01"),
+        "NAME:LOW:HIGH for each numeric flag of training to search, between commas.",
+    )
+    train: TrainSettings
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.ranges()
+
+    def ranges(self) -> list[Range]:
+        # These change the validation set, or only the luck of a trial.
+        fixed = {"seed", *(field.name for field in DataSettings.declared())}
+        kinds = {
+            field.name: field.type for field in TrainSettings.declared() if field.name not in fixed
+        }
+        ranges: dict[str, Range] = {}
+        for text in self.search:
+            name, *ends = text.split(":")
+            kind = kinds.get(name)
+            if (kind is not int and kind is not float) or name in ranges:
+                raise UserError(f"--search={text}: name a numeric flag of training, once.")
+            try:
+                low, high = map(kind, ends)
+            except ValueError:
+                raise UserError(
+                    f"--search={text}: give {name}:LOW:HIGH, as {kind.__name__}s."
+                ) from None
+            if not low < high:
+                raise UserError(f"--search={text}: LOW must be below HIGH.")
+            for end in (low, high):
+                TrainSettings.create(**self.train.flat() | {name: end})
+            ranges[name] = Range(name, low, high, kind)
+        return list(ranges.values())

@@ -17,11 +17,13 @@ from itn_tf.introspection.model import ITN
 from itn_tf.introspection.report import training_report
 from itn_tf.introspection.settings import TrainSettings
 from itn_tf.networks.backbones import BACKBONES
+from itn_tf.runs.checkpoint import Progress
 from itn_tf.runs.classifier_run import finish_run, finished_metrics
 from itn_tf.runs.folder import RUN
 from itn_tf.runs.loop import run_training
 from itn_tf.runs.precision import bfloat16_convolutions
 from itn_tf.runs.replicas import make_strategy
+from itn_tf.settings import Settings
 
 _MONITORED_IMAGES = 1000
 
@@ -33,31 +35,14 @@ def train_classifier(**flags: Any) -> dict[str, Any]:
         >>> train_classifier(data="sample", out="runs/digits")["test_error"]
     """
     settings = TrainSettings.create(**flags)
-    run, seed = Path(settings.out).expanduser(), settings.itn.seed
-    RUN.refuse_foreign(run)
-    data = load_dataset(settings.source, seed)
-    if len(data.train.class_names) < 2:
-        raise UserError(
-            f"{settings.source.data} has one class, {data.train.class_names[0]}. Give two or more."
-        )
-    settings = _resolved(settings, len(data.train))
-    identity = {"command": "train"} | settings.flat(locations=False)
-    identity |= {f"{name} images": split.digest() for name, split in data._asdict().items()}
-
-    with RUN.claim(run, identity):
+    RUN.refuse_foreign(Path(settings.out).expanduser())
+    settings, data = prepare(settings)
+    run = Path(settings.out)
+    with RUN.claim(run, {"command": "train"} | identity(settings, data)):
         if metrics := finished_metrics(run):
             return metrics
         write_text(run / "config.flags", settings.flagfile())
-        model = build_model(settings, data.train)
-
-        def batch_at(step: int) -> tuple[np.ndarray, np.ndarray]:
-            batch = data.train[batch_rows(len(data.train), settings.batch_size, seed, step)]
-            return batch.images, batch.labels
-
-        with bfloat16_convolutions(settings.bfloat16):
-            progress = run_training(
-                model, batch_at, settings.steps, run, lambda: _monitor(model, data)
-            )
+        model, progress = fit(settings, data, run)
         metrics = {"steps": progress.step, "train_seconds": round(progress.seconds, 1)}
         predictions = {}
         for name, split in data._asdict().items():
@@ -68,6 +53,48 @@ def train_classifier(**flags: Any) -> dict[str, Any]:
         report = training_report(model, settings, data, progress.history, metrics, predictions)
         finish_run(run, model.classifier, report, metrics)
     return metrics
+
+
+def prepare(settings: TrainSettings) -> tuple[TrainSettings, Dataset]:
+    """The data, and the settings with nothing left to the working directory or a default rule."""
+    source = settings.source
+    data = load_dataset(source, settings.itn.seed)
+    if len(data.train.class_names) < 2:
+        raise UserError(
+            f"{source.data} has one class, {data.train.class_names[0]}. Give two or more."
+        )
+    steps = settings.steps or int(np.clip(20 * len(data.train) // settings.batch_size, 1500, 10000))
+    source = dataclasses.replace(
+        source, data=absolute(source.data), test_data=absolute(source.test_data)
+    )
+    out = str(Path(settings.out).expanduser().absolute())
+    return dataclasses.replace(settings, steps=steps, source=source, out=out), data
+
+
+def identity(settings: Settings, data: Dataset) -> dict[str, Any]:
+    """All that decides the result."""
+    digests = {f"{name} images": split.digest() for name, split in data._asdict().items()}
+    return settings.flat(locations=False) | digests
+
+
+def fit(settings: TrainSettings, data: Dataset, run: Path) -> tuple[ITN, Progress]:
+    """Trains to the last step, from the checkpoint in `run` if there is one."""
+    model = build_model(settings, data.train)
+
+    def batch_at(step: int) -> tuple[np.ndarray, np.ndarray]:
+        batch = data.train[
+            batch_rows(len(data.train), settings.batch_size, settings.itn.seed, step)
+        ]
+        return batch.images, batch.labels
+
+    with bfloat16_convolutions(settings.bfloat16):
+        return model, run_training(
+            model, batch_at, settings.steps, run, lambda: _monitor(model, data)
+        )
+
+
+def error_on(model: ITN, split: Labelled) -> float:
+    return float(np.mean(model.classifier.probabilities(split.images).argmax(1) != split.labels))
 
 
 def build_model(settings: TrainSettings, train: Labelled) -> ITN:
@@ -92,23 +119,9 @@ def build_model(settings: TrainSettings, train: Labelled) -> ITN:
     return model
 
 
-def _resolved(settings: TrainSettings, images: int) -> TrainSettings:
-    """The settings with nothing left to the working directory or to a default rule."""
-    steps = settings.steps or int(np.clip(20 * images // settings.batch_size, 1500, 10000))
-    source = dataclasses.replace(
-        settings.source,
-        data=absolute(settings.source.data),
-        test_data=absolute(settings.source.test_data),
-    )
-    out = str(Path(settings.out).expanduser().absolute())
-    return dataclasses.replace(settings, steps=steps, source=source, out=out)
-
-
 def _monitor(model: ITN, data: Dataset) -> dict[str, float]:
     """A held-out error for the learning curve. Nothing is chosen by it."""
     name, split = ("validation", data.validation) if len(data.validation) else ("test", data.test)
     if not len(split):
         return {}
-    split = split[:: -(-len(split) // _MONITORED_IMAGES)]
-    predicted = model.classifier.probabilities(split.images).argmax(1)
-    return {f"{name}_error": float(np.mean(predicted != split.labels))}
+    return {f"{name}_error": error_on(model, split[:: -(-len(split) // _MONITORED_IMAGES)])}

@@ -1,13 +1,12 @@
 """What a finished run folder holds, whichever command made it."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 import keras
 
 from itn_tf.errors import UserError
-from itn_tf.files import reading, replacing, write_json, write_text
+from itn_tf.files import read_json, reading, replacing, write_json, write_text
 from itn_tf.networks.classifier import Classifier
 from itn_tf.runs.folder import RUN
 from itn_tf.serving.signatures import write_saved_model
@@ -31,8 +30,7 @@ def finished_metrics(run: Path) -> dict[str, Any] | None:
     """The metrics of a run that is finished and whole."""
     if not all((run / name).exists() for name in (MODEL, "export/1", REPORT, METRICS)):
         return None
-    with reading(run / METRICS, "Delete it, and run the command again."):
-        return dict(json.loads((run / METRICS).read_bytes()))
+    return read_json(run / METRICS)
 
 
 def load_classifier(run: str | Path) -> Classifier:

@@ -45,7 +45,8 @@ five-way: cifar-bank
 imagenet: install
 	$(RUN).bank --template=timm/resnet18.a1_in1k --image_size=96 --steps=20 $(CIFAR100) --classes=50 \
 	  --out=$(RUNS)/bank50_imagenet
-	$(EPISODES) --bank=$(RUNS)/bank50_imagenet --shots=1,5,20,50 --out=$(RUNS)/imagenet
+	$(EPISODES) --bank=$(RUNS)/bank50_imagenet --methods=default,plda,centroid --shots=1,5,20,50 \
+	  --out=$(RUNS)/imagenet
 
 imagenet-table: install
 	$(BIN)/python tools/imagenet_table.py '--data=$(DATA)/cifar10-*.npz'

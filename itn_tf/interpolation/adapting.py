@@ -61,8 +61,8 @@ def adapt_classifier(**flags: Any) -> dict[str, Any]:
             "components": {bank.names[j]: weight for j, weight in learned.weights.items()},
         }
         expected = bank.calibration.at(np.exp(np.log(pictures.counts()).mean()))
-        if learned.head.projection is not None:
-            error = expected.ways_error if len(pictures.class_names) > 1 else expected.rest_error
+        error = expected.ways_error if len(pictures.class_names) > 1 else expected.rest_error
+        if learned.head.projection is not None and np.isfinite(error):
             metrics["bank_calibration_error"] = float(error)
         predicted = test.labels
         if len(test):

@@ -13,6 +13,8 @@ _FOLDS = 3
 _TRIALS = 120
 _QUERIES = 10
 _MOST_WAYS = 5
+# On new classes, the log densities of a bank of J are worth about this × (5 + J) dimensions.
+_DIMENSIONS_TRUSTED = 12
 # How far a user's classes may move the bank's scale: a deviation of its logarithm.
 _SCALE_DOUBT = 0.5
 
@@ -22,7 +24,7 @@ class Calibration(NamedTuple):
 
     rest_scale: np.ndarray  # For one class against the rest: logit = scale·ratio + bias.
     rest_bias: np.ndarray
-    rest_error: np.ndarray  # The calibration error that is left.
+    rest_error: np.ndarray  # The calibration error that is left; NaN where it is unknown.
     ways_scale: np.ndarray  # For several classes.
     ways_error: np.ndarray
 
@@ -72,18 +74,19 @@ def leave_one_out(
 
 def calibrate(classes: Sequence[np.ndarray], seed: int) -> Calibration:
     """Fits the corrections on episodes among bank classes that the PLDA in use has not seen."""
+    if len(classes) < 2 * _FOLDS:
+        # Too few to spare any: what they would fit is far too confident on new classes.
+        scale = min(_DIMENSIONS_TRUSTED * (5 + len(classes)) / classes[0].shape[1], 0.3)
+        return Calibration(*np.outer([scale, 0, np.nan, scale, np.nan], np.ones(len(SHOTS))))
     random = np.random.default_rng(seed)
-    order = random.permutation(len(classes))
-    count = min(_FOLDS, len(classes) // 2)
-    folds = []
-    for held in np.array_split(order, count):
-        # With under four classes none can be spared, and the corrections are optimistic.
-        plda = fit_plda([classes[i] for i in order if i not in held or count == 1])
+    order, folds = random.permutation(len(classes)), []
+    for held in np.array_split(order, _FOLDS):
+        plda = fit_plda([classes[i] for i in order if i not in held])
         folds.append((plda, [plda.project(classes[i].astype(np.float32)) for i in held]))
     ways = min(_MOST_WAYS, *(len(points) for _, points in folds))
     entries = []
     for shots in SHOTS:
-        trials = [_episode(*folds[i % count], ways, shots, random) for i in range(_TRIALS)]
+        trials = [_episode(*folds[i % _FOLDS], ways, shots, random) for i in range(_TRIALS)]
         ratios, is_rest, logits, labels = map(np.concatenate, zip(*trials, strict=True))
         scale, bias = _fit_logistic(ratios, is_rest)
         rest = np.stack([scale * ratios + bias, np.zeros(len(ratios))], 1)

@@ -52,6 +52,21 @@ def test_plda_learns_which_axes_matter_and_is_calibrated_on_new_classes():
     assert calibration.calibration_error(confidence, correct) < 0.04
 
 
+@pytest.mark.parametrize("count", [2, 3, 5])
+def test_a_small_bank_is_not_overconfident_on_new_classes(count):
+    random = np.random.default_rng(0)
+    classes = random.normal(0, 0.15, (count + 40, 1, 400)) + random.normal(
+        size=(count + 40, 60, 400)
+    )
+    plda, found = fit_plda(classes[:count]), calibration.calibrate(classes[:count], 0).at(1)
+    new = plda.project(classes[count:, :11].reshape(-1, 400)).reshape(8, 5, 11, 400)
+    logits = [plda.score(five[:, 1:].reshape(-1, 400), five[:, 0], np.ones(5)) for five in new]
+    confidence, correct = calibration.outcomes(
+        found.ways_scale * np.concatenate(logits), np.tile(np.arange(5).repeat(10), 8)
+    )
+    assert confidence.mean() < correct.mean() + 0.05 and np.isnan(found.ways_error)
+
+
 def test_calibration_error_by_hand():
     confidence, correct = np.array([0.95, 0.95, 0.55, 0.55]), np.array([1, 0, 1, 1], bool)
     assert calibration.calibration_error(confidence, correct) == pytest.approx(0.45)

@@ -7,7 +7,7 @@ from itn_tf.errors import UserError
 
 SELECTIONS = "loss:M, loss@N:M, accuracy:M, threshold or all"
 # Adam's rate for each family that descends, as chosen on CIFAR-100's validation classes.
-RATES = {"last": 0.01, "full": 1e-5, "bn": 0.001, "combn": 0.001, "pcbn": 0.001}
+RATES = {"last": 0.01, "full": 9e-5, "bn": 0.009, "combn": 0.001, "pcbn": 0.001}
 RATES |= {"max": 0.01, "sgm": RATES["full"], "l2": RATES["full"]}
 FAMILIES = ("default", "plda", "centroid", "single", *RATES)
 

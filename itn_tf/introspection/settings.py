@@ -68,7 +68,7 @@ class TrainSettings(Settings):
     batch_size: int = setting(64, "Images in a step, over all replicas.", least=2)
     learning_rate: float = setting(4e-3, "AdamW's peak rate, between a warm-up and a cosine decay.")
     weight_decay: float = setting(0.05, "AdamW's decoupled weight decay.")
-    bfloat16: bool = setting(False, "Convolve in bfloat16 while training; faster on recent CPUs.")
+    bfloat16: bool = setting(False, "Train faster, in bfloat16, on a CPU that has it.")
     strategy: str = setting("single", "One device, or all GPUs.", choices=("single", "mirrored"))
     itn: ITNSettings
 

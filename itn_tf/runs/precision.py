@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import tensorflow as tf
 
@@ -10,7 +11,12 @@ _REWRITE = "auto_mixed_precision_onednn_bfloat16"
 
 @contextmanager
 def bfloat16_convolutions(enabled: bool) -> Iterator[None]:
-    """While this is open, graphs that run on a CPU convolve and multiply matrices in bfloat16."""
+    """While this is open, graphs that run on a CPU convolve and multiply matrices in bfloat16.
+
+    It does nothing unless Linux lists the instructions, because emulating them is far slower.
+    """
+    cpu = Path("/proc/cpuinfo")
+    enabled = enabled and cpu.exists() and "avx512_bf16" in cpu.read_text()
     before = tf.config.optimizer.get_experimental_options().get(_REWRITE, False)
     tf.config.optimizer.set_experimental_options({_REWRITE: enabled})
     try:

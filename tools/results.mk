@@ -11,7 +11,7 @@ TABLE := $(EPISODES) --bank=$(RUNS)/bank50 --out=$(RUNS)/table2
 SELECTION := $(foreach n,1 2 5 10 20 50 100,combn:loss@$(n):3)
 COMMA := ,
 
-.PHONY: affnist svhn cifar-bank few-shot many-shots selection five-way imagenet imagenet-table
+.PHONY: affnist svhn choices cifar-bank few-shot many-shots selection five-way imagenet imagenet-table
 
 affnist: install
 	$(BIN)/python tools/make_affnist.py $(DATA)/mnist.npz $(RUNS)/affnist_style.npz
@@ -50,3 +50,8 @@ imagenet: install
 
 imagenet-table: install
 	$(BIN)/python tools/imagenet_table.py '--data=$(DATA)/cifar10-*.npz'
+
+choices: install
+	for seed in 0 1; do for flags in method=itn rejection_weight=0.03 adversary_penalty=0 method=augment; do \
+	  $(RUN).train --data=$(DATA)/mnist.npz --validation=0.1 --per_class=55 --steps=1000 --seed=$$seed \
+	    --$$flags --out=$(RUNS)/choices/$$flags-$$seed || exit; done; done

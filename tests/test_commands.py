@@ -10,6 +10,7 @@ from PIL import Image
 
 from itn_tf import UserError
 from itn_tf.cli import parse_flags, printable
+from itn_tf.interpolation.settings import BankSettings, EpisodeSettings
 from itn_tf.introspection.settings import TrainSettings
 from tests.helpers import command, command_line
 
@@ -44,6 +45,17 @@ def test_help_and_flag_errors_do_not_import_tensorflow(name, argument, status):
 def test_flag_errors_name_the_flag(argument, message):
     with pytest.raises(UserError, match=message):
         parse_flags(TrainSettings, ["--data=sample", "--out=x", argument])
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "configs").iterdir()), ids=lambda path: path.stem)
+def test_every_config_is_valid_for_its_command(path, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    kinds = {"bank": BankSettings, "episodes": EpisodeSettings, "table": EpisodeSettings}
+    kind = kinds.get(path.stem.rpartition("_")[2], TrainSettings)
+    places = [f"--{field.name}=x" for field in kind.declared() if field.metadata["location"]]
+    settings, rest = parse_flags(kind, [*places, f"--flagfile={path}"])
+    assert not rest
+    assert parse_flags(kind, settings.flagfile().splitlines())[0] == settings
 
 
 def test_a_flagfile_saved_on_windows_and_overridden(tmp_path):

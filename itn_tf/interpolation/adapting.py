@@ -60,7 +60,7 @@ def adapt_classifier(**flags: Any) -> dict[str, Any]:
             "test_images": len(test),
             "components": {bank.names[j]: weight for j, weight in learned.weights.items()},
         }
-        expected = bank.calibration.at(np.exp(np.log(pictures.counts()).mean()))
+        expected = bank.calibration.at(pictures.counts())
         error = expected.ways_error if len(pictures.class_names) > 1 else expected.rest_error
         if learned.head.projection is not None and np.isfinite(error):
             metrics["bank_calibration_error"] = float(error)

@@ -28,9 +28,10 @@ class Calibration(NamedTuple):
     ways_scale: np.ndarray  # For several classes.
     ways_error: np.ndarray
 
-    def at(self, shots: float) -> "Calibration":
-        """The entries for any number of shots."""
-        return Calibration(*(np.asarray(np.interp(np.log(shots), np.log(SHOTS), v)) for v in self))
+    def at(self, shots: np.ndarray | int) -> "Calibration":
+        """The entries for any number of shots; for one number a class, at their geometric mean."""
+        place = np.mean(np.log(shots))
+        return Calibration(*(np.asarray(np.interp(place, np.log(SHOTS), v)) for v in self))
 
 
 def calibration_error(confidence: np.ndarray, correct: np.ndarray, bins: int = 10) -> float:

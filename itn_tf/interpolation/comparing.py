@@ -63,9 +63,9 @@ class _Comparison:
         data = load_dataset(
             DataSettings(data=settings.data), seed, lambda _: bank.network.image_shape
         )
-        names = data.train.class_names
+        names, tested = data.train.class_names, data.test.counts()
         order = np.random.default_rng(seed).permutation(len(names))
-        new = [int(c) for c in order if names[c] not in bank.names and data.test.counts()[c]]
+        new = [int(c) for c in order if names[c] not in bank.names and tested[c]]
         groups = {
             "validation": new[: settings.validation_classes],
             "test": new[settings.validation_classes :],

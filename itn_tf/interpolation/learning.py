@@ -121,7 +121,7 @@ class Learner:
                 self.network.run(self.pictures.images[rows], affine).embeddings, projection
             )
 
-        means, calibration = class_means(points), bank.calibration.at(np.exp(np.log(counts).mean()))
+        means, calibration = class_means(points), bank.calibration.at(counts)
         if support.against_rest:
             weights = (
                 plda.log_densities(means[[0, 0]], np.array([counts[0], 0])) * calibration.rest_scale

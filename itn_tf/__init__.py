@@ -18,6 +18,7 @@ _MODULES = {
     "build_bank": "interpolation.building",
     "Bank": "interpolation.store",
     "adapt_classifier": "interpolation.adapting",
+    "tune_adaptation": "interpolation.tuning",
     "compare_methods": "interpolation.comparing",
     "ComBN": "interpolation.layers",
     "PCBN": "interpolation.layers",

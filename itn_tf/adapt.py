@@ -1,5 +1,6 @@
 """Learns new classes from a few pictures, and writes a run folder with a report and a SavedModel.
 
+python -m itn_tf.adapt --model=runs/photos --support=new/ --out=runs/photos-and-new
 python -m itn_tf.adapt --bank=banks/shop --support=new/ --out=runs/new
 """
 

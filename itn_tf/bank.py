@@ -9,8 +9,8 @@ from itn_tf.interpolation.settings import BankSettings
 
 
 def main(settings: BankSettings) -> None:
-    bank = itn_tf.build_bank(**settings.flat())
-    print(f"Bank of {len(bank.names)} classes: {bank.folder}")
+    if bank := itn_tf.build_bank(**settings.flat()):
+        print(f"Bank of {len(bank.names)} classes: {bank.folder}")
 
 
 if __name__ == "__main__":

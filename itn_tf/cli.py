@@ -1,5 +1,6 @@
 """What every command shares: flags, a quiet TensorFlow, and errors without tracebacks."""
 
+import errno
 import io
 import os
 import sys
@@ -24,21 +25,29 @@ _DEFINERS: dict[Any, Callable[..., Any]] = {
 
 
 def run_command(
-    about: str | None, kind: type[S], action: Callable[..., int | None], operands: str = ""
+    about: str | None,
+    kind: type[Settings] | Callable[[Sequence[str]], type[Settings]],
+    action: Callable[..., int | None],
+    operands: str = "",
+    arguments: Sequence[str] | None = None,
 ) -> NoReturn:
     """Parses the command line, calls `action(settings, *operands)` and exits with its status.
 
     Args:
         about: the first lines of `--help`.
+        kind: the settings, or a function from the arguments to them.
         operands: what the arguments that are not flags stand for, if the command needs any.
+        arguments: in the place of the process's own.
     """
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name must not crash a non-UTF-8 pipe.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        if {"--help", "-h"} & set(sys.argv[1:]):
-            print(_help(about or "", kind))
+        given = list(_with_flagfiles(sys.argv[1:] if arguments is None else arguments, ()))
+        chosen: type[Settings] = kind if isinstance(kind, type) else kind(given)
+        if {"--help", "-h"} & set(given):
+            print(_help(about or "", chosen))
             sys.exit(0)
-        settings, rest = parse_flags(kind, sys.argv[1:])
+        settings, rest = parse_flags(chosen, given)
         if rest and not operands:
             raise UserError(f"Unexpected argument {rest[0]}. Flags are written --name=value.")
         if operands and not rest:
@@ -49,7 +58,13 @@ def run_command(
         _fail(str(error), 2)
     except BrokenPipeError:  # The reader has had enough, as `head` does.
         os._exit(0)
-    except (DivergenceError, OSError) as error:
+    except Exception as error:
+        # Libraries report a full disk each with an error of its own, but all in the system's words.
+        if any(os.strerror(number) in str(error) for number in (errno.ENOSPC, errno.EDQUOT)):
+            cause = str(error).strip().splitlines()[0]
+            _fail(f"The disk is full ({cause}). Free some space; the same command resumes.", 1)
+        if not isinstance(error, DivergenceError | OSError):
+            raise
         _fail(str(error), 1)
     except KeyboardInterrupt:
         _fail("Interrupted. The same command resumes the work.", 130)

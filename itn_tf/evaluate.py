@@ -11,9 +11,18 @@ from itn_tf.robustness.settings import EvaluateSettings
 
 
 def main(settings: EvaluateSettings) -> None:
+    from itn_tf.robustness.report import training_note  # It would slow --help.
+
     metrics = itn_tf.evaluate_model(**settings.flat())
-    for kind in ("clean", "average_warp", "worst_warp"):
+    for kind in ("clean", "average_warp", "worst_warp", "lighting", "blur"):
         print(f"{kind.capitalize().replace('_', '-')} error: {metrics[f'{kind}_error']:.2%}")
+    if note := training_note(metrics):
+        print(note)
+    if old := metrics.get("baseline"):
+        print(
+            f"On the baseline's classes: {old['error_before']:.2%} before, "
+            f"{old['error_after']:.2%} now; {len(old['better'])} better, {len(old['worse'])} worse"
+        )
     print(f"Report: {Path(settings.out, 'report.html')}")
 
 

@@ -2,10 +2,10 @@
 
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from itn_tf.errors import UserError
 
@@ -22,6 +22,9 @@ def replacing(path: Path) -> Iterator[Path]:
         with draft.open("r+b") as file:
             os.fsync(file.fileno())
         draft.replace(path)
+    except OSError as error:
+        error.filename = error.filename or str(path)  # A failed write does not name its file.
+        raise
     finally:
         draft.unlink(missing_ok=True)
 
@@ -29,6 +32,21 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as draft:
         draft.write_text(text, encoding="utf-8", errors="surrogateescape")
+
+
+def write_arrays(file: Path | BinaryIO, arrays: Mapping[str, Any]) -> None:
+    """An `.npz` file, without pickles."""
+    import numpy as np  # It would slow --help.
+
+    with replacing(file) if isinstance(file, Path) else nullcontext(file) as draft:
+        np.savez(draft, allow_pickle=False, **arrays)
+
+
+def read_arrays(file: Path | BinaryIO) -> dict[str, Any]:
+    import numpy as np
+
+    with np.load(file, allow_pickle=False) as arrays:
+        return dict(arrays)
 
 
 def write_json(path: Path, value: Any) -> None:

@@ -1,4 +1,4 @@
-"""Labels pictures: a line of path, label and probability for each.
+"""Labels pictures: a line of path, label, probability and familiarity for each.
 
 python -m itn_tf.predict --model=runs/digits PICTURE_OR_FOLDER...
 """
@@ -15,9 +15,8 @@ def main(settings: PredictSettings, *paths: str) -> None:
         if settings.json:
             print(json.dumps(found._asdict()))
         else:
-            print(
-                printable(found.path), printable(found.label), f"{found.probability:.4f}", sep="\t"
-            )
+            figures = [f"{value:.4f}" for value in found[2:] if value is not None]
+            print(printable(found.path), printable(found.label), *figures, sep="\t")
 
 
 if __name__ == "__main__":

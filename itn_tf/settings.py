@@ -5,6 +5,7 @@ import difflib
 import math
 import numbers
 import os
+import typing
 from collections.abc import Collection, Iterator
 from typing import Any, Self
 
@@ -25,7 +26,7 @@ def setting(
     """Declares a field of `Settings`.
 
     Args:
-        default: the value when none is given, or `REQUIRED`.
+        default: the value when none is given; `REQUIRED`; or `None`, which is typed `auto`.
         text: what `--help` says.
         choices: the only values that a string, or each item of a tuple, may take.
         least: the smallest valid number.
@@ -90,9 +91,16 @@ class Settings:
 
 def flag_text(value: Any) -> str:
     """A setting's value as it is typed on a command line."""
+    if value is None:
+        return "auto"
     if isinstance(value, tuple | list):
         return ",".join(map(str, value))
     return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def value_type(field: dataclasses.Field[Any]) -> Any:
+    """A setting's type when it is not `auto`."""
+    return typing.get_args(field.type)[0] if field.default is None else field.type
 
 
 def _group(field: dataclasses.Field[Any]) -> type[Settings] | None:
@@ -101,8 +109,15 @@ def _group(field: dataclasses.Field[Any]) -> type[Settings] | None:
 
 
 def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
+    if field.default is None and isinstance(value, str | None):
+        try:
+            value = None if value in (None, "auto") else value_type(field)(value)
+        except ValueError:
+            raise UserError(f"--{field.name}={value}: give a number, or auto.") from None
+        if value is None:
+            return None
     if not isinstance(field.default, tuple):
-        return _checked_item(field, field.type, value)
+        return _checked_item(field, value_type(field), value)
     kind = type(field.default[0])
     items = value if isinstance(value, tuple | list) else str(value).split(",")
     try:

@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from itn_tf.data.pictures import PictureReader, find_pictures
 from itn_tf.networks.classifier import centred
-from itn_tf.networks.pretrained import download_weights, load_resnet
+from itn_tf.networks.pretrained import find_weights, load_resnet
 
 SHAPE = (224, 224, 3)
 
@@ -40,7 +40,7 @@ def torch_logits(weights: dict[str, torch.Tensor], images: np.ndarray) -> np.nda
 def main(folder: Path) -> None:
     images = np.stack([x for _, x in PictureReader().pixels(find_pictures(folder)[:8], SHAPE)])
     for name in ("timm/resnet18.a1_in1k", "timm/resnet34.tv_in1k"):
-        path = download_weights(name)
+        path = find_weights(name)
         weights = load_file(path)
         features = load_resnet(path, SHAPE)(centred(images)).numpy()
         ours = features @ weights["fc.weight"].numpy().T + weights["fc.bias"].numpy()

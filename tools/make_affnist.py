@@ -8,25 +8,34 @@ from pathlib import Path
 
 import numpy as np
 
+from itn_tf.files import replacing
 from itn_tf.robustness.test_sets import make_test_set
 
 TRAINING = 55_000
 
 
-def main(source: str, target: str) -> None:
+def padded(images: np.ndarray, side: int) -> np.ndarray:
+    """Square images in the middle of a black frame."""
+    margin = (side - images.shape[1]) // 2
+    return np.pad(images, [(0, 0), (margin, margin), (margin, margin), (0, 0)])
+
+
+def make_affnist(source: str, target: Path, warp_training: bool = False) -> None:
     mnist, random = np.load(source), np.random.default_rng(0)
     digits, labels = mnist["x_train"], mnist["y_train"]
-    Path(target).parent.mkdir(parents=True, exist_ok=True)
-    np.savez_compressed(
-        target,
-        x_train=np.pad(digits[:TRAINING], [(0, 0), (6, 6), (6, 6), (0, 0)]),
-        y_train=labels[:TRAINING],
-        x_val=make_test_set("affnist", digits[TRAINING:], random),
-        y_val=labels[TRAINING:],
-        x_test=make_test_set("affnist", mnist["x_test"], random),
-        y_test=mnist["y_test"],
-    )
+    validation = make_test_set("affnist", digits[TRAINING:], random)
+    test, train = make_test_set("affnist", mnist["x_test"], random), digits[:TRAINING]
+    with replacing(target) as draft:
+        np.savez(
+            draft,
+            x_train=make_test_set("affnist", train, random) if warp_training else padded(train, 40),
+            y_train=labels[:TRAINING],
+            x_val=validation,
+            y_val=labels[TRAINING:],
+            x_test=test,
+            y_test=mnist["y_test"],
+        )
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    make_affnist(sys.argv[1], Path(sys.argv[2]))

@@ -11,11 +11,10 @@ from unittest import mock
 import numpy as np
 import tensorflow as tf
 
-from itn_tf.data.settings import DataSettings
-from itn_tf.data.sources import load_dataset
+from itn_tf.data.labelled import Labelled
 from itn_tf.introspection.pool import Pool
-from itn_tf.introspection.settings import TrainSettings
-from itn_tf.introspection.training import build_model
+from itn_tf.introspection.settings import NegativeSettings, TrainSettings
+from itn_tf.introspection.training import build_model, prepare
 from itn_tf.runs.loop import compiled_step
 
 CASES = (("bcnn", (28, 28, 1)), ("bcnn", (64, 64, 3)), ("resnet32", (32, 32, 3)))
@@ -23,22 +22,22 @@ CASES = (("bcnn", (28, 28, 1)), ("bcnn", (64, 64, 3)), ("resnet32", (32, 32, 3))
 
 def step_milliseconds(method: str, backbone: str, shape: tuple[int, int, int]) -> np.ndarray:
     """The shortest, median and longest of seven rounds, for each step."""
-    data = load_dataset(DataSettings(data="sample"), 0, lambda _: shape).train[:64]
-    settings = TrainSettings.create(
-        data="sample", out="-", method=method, backbone=backbone, steps=100
-    )
-    step, every = compiled_step(build_model(settings, data)), settings.itn.negatives.negatives_every
+    flags = {"method": method, "backbone": backbone, "image_size": f"{shape[0]}x{shape[1]}"}
+    settings, data = prepare(TrainSettings.create(data="sample", out="-", **flags))
+    images = np.repeat(data.train.images[:64], shape[2], 3)
+    train = Labelled(images, data.train.labels[:64], data.train.class_names)
+    step, every = compiled_step(build_model(settings, train)), settings.itn.negatives.negatives_every
     times = []
     for _ in range(8):
         started = time.perf_counter()
         for _ in range(every):
-            step((data.images, data.labels))
+            step((images, train.labels))
         times.append(1000 * (time.perf_counter() - started) / every)
     return np.percentile(times[1:], [0, 50, 100])
 
 
 def main() -> None:
-    out_of_reach = tf.fill([TrainSettings.create(data="-", out="-").itn.negatives.chains], np.inf)
+    out_of_reach = tf.fill([NegativeSettings().sized(are_large=False).chains], np.inf)
     with mock.patch.object(Pool, "targets", return_value=out_of_reach):
         for backbone, shape in CASES:
             times = {

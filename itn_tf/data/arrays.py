@@ -22,7 +22,7 @@ class _Part(NamedTuple):
     class_names: tuple[str, ...] | None
 
 
-def read_arrays(paths: Sequence[Path], rule: ShapeRule) -> dict[str, Labelled]:
+def read_arrays(paths: Sequence[Path], rule: ShapeRule, resize: str) -> dict[str, Labelled]:
     """The splits of one file, or of shards joined in the order given."""
     parts = [part for p in paths for part in (_mat if p.suffix.lower() == ".mat" else _npz)(p)]
     if len({part.class_names for part in parts}) > 1:
@@ -37,7 +37,9 @@ def read_arrays(paths: Sequence[Path], rule: ShapeRule) -> dict[str, Labelled]:
     shape = rule([part.images.shape[1:] for part in leading])
     return {
         split: Labelled(
-            np.concatenate([conform_array(p.images, shape) for p in parts if p.split == split]),
+            np.concatenate(
+                [conform_array(p.images, shape, resize) for p in parts if p.split == split]
+            ),
             np.concatenate([y for p, y in zip(parts, labels, strict=True) if p.split == split]),
             class_names,
         )

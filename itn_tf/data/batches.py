@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from itn_tf.data.stored import Images
+
 _PIXELS_AT_ONCE = 128 * 32 * 32
 
 
-def in_batches(function: Callable[..., Any], images: np.ndarray, *others: np.ndarray) -> np.ndarray:
+def in_batches(function: Callable[..., Any], images: Images, *others: np.ndarray) -> np.ndarray:
     """`function(images, *others)`, computed a few rows at a time."""
     size = max(8, _PIXELS_AT_ONCE // (images.shape[1] * images.shape[2]))
     parts = ([a[i : i + size] for a in (images, *others)] for i in range(0, len(images), size))

@@ -5,14 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
-from itn_tf.data.labelled import Labelled
+from itn_tf.data.copies import marks_of_class
+from itn_tf.data.labelled import FILE, Labelled
 from itn_tf.data.pictures import PictureReader, find_pictures, is_clutter, is_picture
-from itn_tf.data.pixels import ShapeRule
+from itn_tf.data.pixels import Shape, ShapeRule
 from itn_tf.data.settings import SPLIT_NAMES
+from itn_tf.data.stored import StoredImages
 from itn_tf.errors import UserError
 
 
-def read_folder(root: Path, rule: ShapeRule) -> dict[str, Labelled]:
+def read_folder(root: Path, rule: ShapeRule, resize: str) -> dict[str, Labelled]:
     """The splits of a folder. One that has none is all `train`."""
     folders = _split_folders(root)
     listings = {split: _list_classes(folder) for split, folder in folders.items()}
@@ -21,20 +23,32 @@ def read_folder(root: Path, rule: ShapeRule) -> dict[str, Labelled]:
             f"{folders['train']} has no pictures in {', '.join(empty)}. "
             "Add some, or remove the empty class."
         )
-    paths = {s: [p for files in classes.values() for p in files] for s, classes in listings.items()}
     reader = PictureReader()
-    first = paths.get("train") or next(iter(paths.values()))
-    shape = rule(reader.shapes(first) or [(1, 1, 1)])
-    images = {split: reader.pixels(files, shape) for split, files in paths.items()}
+    first = listings.get("train") or next(iter(listings.values()))
+    shape = rule(reader.shapes([p for files in first.values() for p in files]) or [(1, 1, 1)])
+    splits = {split: _read(classes, reader, shape, resize) for split, classes in listings.items()}
     reader.report_broken()
-    return {
-        split: Labelled(
-            np.stack([pixels for _, pixels in images[split]]),
-            np.repeat(np.arange(len(classes)), [len(files) for files in classes.values()]),
-            tuple(classes),
-        )
-        for split, classes in listings.items()
-    }
+    return splits
+
+
+def _read(
+    classes: dict[str, list[Path]], reader: PictureReader, shape: Shape, resize: str
+) -> Labelled:
+    images, files = StoredImages(shape), []
+    for paths in classes.values():
+        names, thumbnails = [], bytearray()
+        for path, picture in reader.pixels(paths, shape, resize):
+            images.append(picture.pixels)
+            names.append(str(path))
+            thumbnails += picture.thumbnail.data
+        files.append(np.zeros(len(names), FILE))
+        if names:
+            marks = marks_of_class(
+                np.frombuffer(thumbnails, np.uint8).reshape(len(names), -1), names
+            )
+            files[-1]["path"], (files[-1]["mark"], files[-1]["original"]) = names, marks.T
+    labels = np.repeat(np.arange(len(classes)), list(map(len, files)))
+    return Labelled(images, labels, tuple(classes), np.concatenate(files))
 
 
 def _subfolders(folder: Path) -> list[Path]:

@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pillow_heif
 from PIL import ExifTags, Image
 
+from itn_tf.data.copies import thumbnail
 from itn_tf.data.pixels import Shape, conform_array
 from itn_tf.data.settings import MAX_PIXELS
 from itn_tf.errors import UserError
@@ -24,6 +25,7 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 T = TypeVar("T")
 
+_AT_ONCE = 128
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "HEIF", "AVIF", "PPM")
 _SUFFIXES = {suffix for suffix, name in Image.registered_extensions().items() if name in _FORMATS}
 _UPRIGHT = {
@@ -92,6 +94,11 @@ def decode(path: Path) -> np.ndarray:
         return np.atleast_3d(np.asarray(image))
 
 
+class Picture(NamedTuple):
+    pixels: np.ndarray
+    thumbnail: np.ndarray
+
+
 class PictureReader:
     """Reads many pictures in parallel. Broken ones are left out, to be reported together."""
 
@@ -101,16 +108,23 @@ class PictureReader:
     def shapes(self, paths: Sequence[Path]) -> list[Shape]:
         return [shape for _, shape in self._each(picture_shape, paths)]
 
-    def pixels(self, paths: Sequence[Path], shape: Shape) -> list[tuple[Path, np.ndarray]]:
+    def pixels(
+        self, paths: Sequence[Path], shape: Shape, resize: str
+    ) -> Iterator[tuple[Path, Picture]]:
         """Each readable path with its picture, as a network of this input shape takes it."""
-        return self._each(lambda path: conform_array(decode(path)[None], shape)[0], paths)
+
+        def read(path: Path) -> Picture:
+            whole = decode(path)
+            return Picture(conform_array(whole[None], shape, resize)[0], thumbnail(whole))
+
+        return self._each(read, paths)
 
     def report_broken(self) -> None:
         if self._broken:
             lines = [message for _, message in sorted(self._broken.items())]
             raise UserError("\n  ".join(["Repair or remove these pictures:", *lines]))
 
-    def _each(self, read: Callable[[Path], T], paths: Sequence[Path]) -> list[tuple[Path, T]]:
+    def _each(self, read: Callable[[Path], T], paths: Sequence[Path]) -> Iterator[tuple[Path, T]]:
         def attempt(path: Path) -> tuple[Path, T] | None:
             try:
                 return path, read(path)
@@ -119,7 +133,8 @@ class PictureReader:
                 return None
 
         with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-            return list(filter(None, pool.map(attempt, paths)))
+            for start in range(0, len(paths), _AT_ONCE):
+                yield from filter(None, pool.map(attempt, paths[start : start + _AT_ONCE]))
 
 
 @contextmanager

@@ -14,12 +14,23 @@ ShapeRule = Callable[[Sequence[Sequence[int]]], Shape]
 
 _LARGEST_KEPT = 96
 _SHRUNK_SIDE = 64
+_PRETRAINED_SIDE = 224
 
 
-def conform(images: tf.Tensor, shape: Shape) -> tf.Tensor:
+def is_large(shape: Sequence[float] | np.ndarray) -> bool:
+    """Whether pictures of this size are taken for photographs."""
+    return bool(shape[0] * shape[1] > _LARGEST_KEPT**2)
+
+
+def resize_mode(resize: str, shape: Shape) -> str:
+    """What `auto` means: photographs keep their proportions, and small images all their content."""
+    return resize if resize != "auto" else "crop" if is_large(shape) else "stretch"
+
+
+def conform(images: tf.Tensor, shape: Shape, resize: str = "stretch") -> tf.Tensor:
     """uint8 `[N, H, W, C]` in grey or RGB, with or without alpha, as uint8 `[N, *shape]`.
 
-    Transparency shows white, colour becomes luma for a grey network, and sides are stretched.
+    Transparency shows white, and colour becomes luma for a grey network.
     """
     height, width, channels = shape
     given = tf.shape(images)[3]
@@ -28,7 +39,7 @@ def conform(images: tf.Tensor, shape: Shape) -> tf.Tensor:
     pixels = tf.cond(
         tf.reduce_all(tf.shape(images)[1:3] == [height, width]),
         lambda: tf.cast(images, tf.float32),
-        lambda: tf.image.resize(images, [height, width], antialias=True),
+        lambda: _resized(images, [height, width], resize_mode(resize, shape)),
     )
     pixels = tf.broadcast_to(pixels, [tf.shape(images)[0], height, width, 3])
     if channels == 1:
@@ -36,25 +47,56 @@ def conform(images: tf.Tensor, shape: Shape) -> tf.Tensor:
     return tf.ensure_shape(tf.saturate_cast(tf.round(pixels), tf.uint8), [None, *shape])
 
 
-def conform_array(images: np.ndarray, shape: Shape) -> np.ndarray:
+def conform_array(images: np.ndarray, shape: Shape, resize: str = "stretch") -> np.ndarray:
     """`conform` for any number of images in memory."""
     if images.shape[1:] == shape:
         return images
-    return in_batches(lambda batch: conform(batch, shape), images)
+    return in_batches(lambda batch: conform(batch, shape, resize), images)
 
 
-def choose_shape(shapes: Sequence[Sequence[int]], size: tuple[int, int] | None) -> Shape:
+def as_pixels(images: tf.Tensor) -> np.ndarray:
+    """Images in [-1, 1] as uint8."""
+    return np.asarray(tf.saturate_cast(tf.round((images + 1) * 127.5), tf.uint8))
+
+
+def choose_shape(
+    shapes: Sequence[Sequence[int]], size: tuple[int, int] | None, pretrained: bool = False
+) -> Shape:
     """The input shape for pictures of these `(H, W, C)`: colour if any is, and of the given `size`.
 
     With no `size`, it is their median; above 96×96 pixels, that shrinks to the area of 64×64.
+    A `pretrained` network is in colour, and takes an area from 96×96 to 224×224.
     """
     table = np.array(shapes)
     if size is None:
         sides = np.median(table[:, :2], 0)
-        if sides.prod() > _LARGEST_KEPT**2:
-            sides *= _SHRUNK_SIDE / np.sqrt(sides.prod())
+        side = np.sqrt(sides.prod())
+        if pretrained:
+            sides *= np.clip(side, _LARGEST_KEPT, _PRETRAINED_SIDE) / side
+        elif is_large(sides):
+            sides *= _SHRUNK_SIDE / side
         size = tuple(np.clip(sides.round(), 1, MAX_SIDE))
-    return int(size[0]), int(size[1]), 3 if table[:, 2].max() >= 3 else 1
+    return int(size[0]), int(size[1]), 3 if pretrained or table[:, 2].max() >= 3 else 1
+
+
+def _resized(images: tf.Tensor, size: list[int], mode: str) -> tf.Tensor:
+    given = tf.shape(images)[1:3]
+    ratios = tf.constant(size, tf.float64) / tf.cast(given, tf.float64)
+
+    def whole(sides: tf.Tensor) -> tf.Tensor:
+        return tf.maximum(1, tf.cast(tf.round(sides), tf.int32))
+
+    if mode == "crop":
+        kept = whole(tf.constant(size, tf.float64) / tf.reduce_max(ratios))
+        top, left = tf.unstack((given - kept) // 2)
+        images = images[:, top : top + kept[0], left : left + kept[1]]
+    if mode != "pad":
+        return tf.image.resize(images, size, antialias=True)
+    inner = whole(tf.cast(given, tf.float64) * tf.reduce_min(ratios))
+    top, left = tf.unstack((size - inner) // 2)
+    return tf.image.pad_to_bounding_box(
+        tf.image.resize(images, inner, antialias=True), top, left, *size
+    )
 
 
 def _on_white(images: tf.Tensor) -> tf.Tensor:

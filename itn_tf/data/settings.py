@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 from itn_tf.errors import UserError
 from itn_tf.settings import REQUIRED, Settings, setting
@@ -16,15 +17,26 @@ SPLIT_NAMES = {
 SOURCES = "a folder with a subfolder for each class, .npz or .mat files, tfds:NAME, or sample"
 
 
+def resizing() -> Any:
+    return setting(
+        "auto",
+        "How a picture of other proportions is fitted; auto crops photographs.",
+        choices=("auto", "crop", "pad", "stretch"),
+    )
+
+
 @dataclass(frozen=True, kw_only=True)
 class DataSettings(Settings):
     data: str = setting(REQUIRED, f"The labelled images: {SOURCES}.", location=True)
     test_data: str = setting(
         "", "Test on this source's test split, or on all of it if it has none.", location=True
     )
-    validation: float = setting(0.0, "The share of training images to validate on.", most=0.9)
+    validation: float | None = setting(
+        None, "The share of images to validate and calibrate on; auto is up to a tenth.", most=0.9
+    )
     per_class: int = setting(0, "Train on at most this many images of each class; 0 takes all.")
     image_size: str = setting("", "HxW to resize to. By default, small images keep their size.")
+    resize: str = resizing()
 
     def __post_init__(self) -> None:
         super().__post_init__()

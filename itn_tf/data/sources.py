@@ -8,9 +8,9 @@ from typing import NamedTuple
 from itn_tf.data.arrays import read_arrays
 from itn_tf.data.folders import read_folder
 from itn_tf.data.labelled import Labelled, concatenate
-from itn_tf.data.pixels import ShapeRule, choose_shape
+from itn_tf.data.pixels import ShapeRule, choose_shape, is_large
 from itn_tf.data.settings import SOURCES, DataSettings, parse_size
-from itn_tf.data.splits import at_most, hold_out
+from itn_tf.data.splits import at_most, hold_out, hold_out_stably, spare
 from itn_tf.errors import UserError
 
 SAMPLE = Path(__file__).with_name("sample.npz")
@@ -23,23 +23,27 @@ class Dataset(NamedTuple):
     train: Labelled
     validation: Labelled
     test: Labelled
+    is_spared: bool = False  # Whether `validation` was taken from training without being asked for.
+
+    def splits(self) -> dict[str, Labelled]:
+        return {"train": self.train, "validation": self.validation, "test": self.test}
 
 
-def read_source(source: str, rule: ShapeRule) -> dict[str, Labelled]:
+def read_source(source: str, rule: ShapeRule, resize: str = "auto") -> dict[str, Labelled]:
     """Whichever of `train`, `validation` and `test` a source has, shaped by `rule`."""
     if source.startswith("tfds:"):
         from itn_tf.data.tfds import read_tfds  # Slow to import.
 
-        return read_tfds(source.removeprefix("tfds:"), rule)
+        return read_tfds(source.removeprefix("tfds:"), rule, resize)
     path = SAMPLE if source == "sample" else Path(source).expanduser()
     if path.is_dir():
-        return read_folder(path, rule)
+        return read_folder(path, rule, resize)
     paths = [path] if path.exists() else sorted(map(Path, glob.glob(str(path))))  # noqa: PTH207
     if not paths:
         raise UserError(f"{source} does not exist. Give {SOURCES}.")
     if others := [p for p in paths if p.suffix.lower() not in (".npz", ".mat")]:
         raise UserError(f"{others[0]} is not a source of labelled images. Give {SOURCES}.")
-    return read_arrays(paths, rule)
+    return read_arrays(paths, rule, resize)
 
 
 def training_split(splits: dict[str, Labelled], source: str) -> Labelled:
@@ -66,11 +70,11 @@ def absolute(source: str) -> str:
 def load_dataset(settings: DataSettings, seed: int, rule: ShapeRule | None = None) -> Dataset:
     """Reads and splits the data. With no test split, a validation or held-out one tests."""
     rule = rule or partial(choose_shape, size=parse_size(settings.image_size))
-    splits = read_source(settings.data, rule)
+    splits = read_source(settings.data, rule, settings.resize)
     train = training_split(splits, settings.data)
     names = train.class_names
     if settings.test_data:
-        given = test_split(read_source(settings.test_data, lambda _: train.shape))
+        given = test_split(read_source(settings.test_data, lambda _: train.shape, settings.resize))
         splits["test"] = given.renumbered(names, settings.test_data)
     splits = {name: part.renumbered(names, settings.data) for name, part in splits.items()}
 
@@ -79,10 +83,13 @@ def load_dataset(settings: DataSettings, seed: int, rule: ShapeRule | None = Non
     elif "validation" in splits:
         test = splits.pop("validation")
     else:
-        train, test = hold_out(train, TEST_SHARE, seed)
+        train, test = hold_out_stably(train, TEST_SHARE, seed)
     validation = splits.get("validation", train[:0])
+    is_spared = settings.validation is None and not len(validation)
     if settings.validation:
         train, validation = hold_out(train, settings.validation, seed)
+    elif is_spared:
+        train, validation = spare(train, seed, least=int(is_large(train.shape)))
     if settings.per_class:
         train = at_most(train, settings.per_class, seed)
-    return Dataset(train, validation, test)
+    return Dataset(train, validation, test, is_spared)

@@ -18,7 +18,7 @@ _LOCAL_COPY = (
 _SHAPES_SAMPLED = 256
 
 
-def read_tfds(name: str, rule: ShapeRule) -> dict[str, Labelled]:
+def read_tfds(name: str, rule: ShapeRule, resize: str) -> dict[str, Labelled]:
     """The labelled splits of a data set, which is downloaded unless it is prepared on disk."""
     builder = _prepared(name)
     features = dict(builder.info.features.items())
@@ -45,7 +45,9 @@ def read_tfds(name: str, rule: ShapeRule) -> dict[str, Labelled]:
         # Where a test split's labels are secret, they are −1.
         stream = stream.filter(lambda _, label: label >= 0)
         size = 1 if None in features[image_key].shape else 1024
-        batches = [(conform_array(x, shape), y) for x, y in stream.batch(size).as_numpy_iterator()]
+        batches = [
+            (conform_array(x, shape, resize), y) for x, y in stream.batch(size).as_numpy_iterator()
+        ]
         if batches:
             images, labels = map(np.concatenate, zip(*batches, strict=True))
             splits[split] = Labelled(images, labels, class_names)

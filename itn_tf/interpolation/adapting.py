@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from itn_tf.data.labelled import Labelled
 from itn_tf.data.sources import absolute, read_source, test_split, training_split
 from itn_tf.errors import DivergenceError, UserError
 from itn_tf.files import write_text
-from itn_tf.interpolation.calibration import calibration_error, outcomes
+from itn_tf.interpolation.extending import extend_run
+from itn_tf.interpolation.familiarity import bank_knowledge
 from itn_tf.interpolation.learning import Learned, Learner
 from itn_tf.interpolation.methods import parse_method
 from itn_tf.interpolation.pictures import Pictures, Support
@@ -21,6 +23,8 @@ from itn_tf.interpolation.store import Bank
 from itn_tf.networks.classifier import Classifier
 from itn_tf.runs.classifier_run import finish_run, finished_metrics
 from itn_tf.runs.folder import RUN
+from itn_tf.runs.judging import judge
+from itn_tf.runs.report import Section
 
 REST = "other"
 _FEWEST_NEGATIVES = 16
@@ -33,8 +37,15 @@ def adapt_classifier(**flags: Any) -> dict[str, Any]:
         >>> adapt_classifier(bank="banks/shop", support="new/", out="runs/new")
     """
     settings = AdaptSettings.create(**flags)
-    run = Path(settings.out).expanduser()
+    places = {name: absolute(getattr(settings, name)) for name in ("support", "test_data")}
+    for name in ("model", "bank", "out"):
+        places[name] = getattr(settings, name) and str(
+            Path(getattr(settings, name)).expanduser().absolute()
+        )
+    settings, run = AdaptSettings.create(**settings.flat() | places), Path(places["out"])
     RUN.refuse_foreign(run)
+    if settings.model:
+        return extend_run(settings)
     bank = Bank(settings.bank)
     pictures, names, test = _read(settings, bank)
     identity = {"command": "adapt", "bank": bank.digest(), "support": pictures.digest()}
@@ -43,13 +54,6 @@ def adapt_classifier(**flags: Any) -> dict[str, Any]:
     with RUN.claim(run, identity):
         if metrics := finished_metrics(run):
             return metrics
-        settings = dataclasses.replace(
-            settings,
-            bank=str(bank.folder.absolute()),
-            support=absolute(settings.support),
-            test_data=absolute(settings.test_data),
-            out=str(run.absolute()),
-        )
         write_text(run / "config.flags", settings.flagfile())
         started = time.monotonic()
         learned = _learn(settings, bank, pictures)
@@ -64,24 +68,30 @@ def adapt_classifier(**flags: Any) -> dict[str, Any]:
         error = expected.ways_error if len(pictures.class_names) > 1 else expected.rest_error
         if learned.head.projection is not None and np.isfinite(error):
             metrics["bank_calibration_error"] = float(error)
-        predicted = test.labels
+        sections: list[Section] = []
         if len(test):
-            logits = learned.logits(test.images)
-            predicted = logits.argmax(1)
-            metrics["test_error"] = float(np.mean(predicted != test.labels))
-            metrics["calibration_error"] = calibration_error(*outcomes(logits, test.labels))
-        backbone = bank.network.folded(learned.head.reads, learned.affine, learned.kernels)
-        classifier = Classifier(backbone, learned.head.layer(), names)
+            probabilities = softmax(learned.logits(test.images[:]), 1)
+            judged, sections = judge(test, probabilities)
+            metrics |= judged
+        knowledge = bank_knowledge(bank, learned, pictures)
+        classifier = Classifier(
+            bank.network.with_parameters(learned.affine, learned.kernels),
+            learned.head.layer(),
+            names,
+            knowledge.prototypes(),
+            learned.head.reads,
+            bank.resize,
+        )
         classifier.build((None, *pictures.shape))
-        report = adaptation_report(settings, bank, pictures, metrics, test, predicted)
-        finish_run(run, classifier, report, metrics)
+        report = adaptation_report(settings, bank, pictures, metrics, sections)
+        finish_run(run, classifier, knowledge, report, metrics)
     return metrics
 
 
 def _read(settings: AdaptSettings, bank: Bank) -> tuple[Labelled, tuple[str, ...], Labelled]:
     """The support, the new classifier's classes, and test pictures of those, if there are any."""
     shape = bank.network.image_shape
-    splits = read_source(settings.support, lambda _: shape)
+    splits = read_source(settings.support, lambda _: shape, bank.resize)
     pictures = training_split(splits, settings.support)
     if pictures.class_names == (REST,):
         raise UserError(
@@ -91,15 +101,15 @@ def _read(settings: AdaptSettings, bank: Bank) -> tuple[Labelled, tuple[str, ...
     names = (*pictures.class_names, REST) if alone else pictures.class_names
     test = splits.get("test", splits.get("validation", pictures[:0]))
     if settings.test_data:
-        test = test_split(read_source(settings.test_data, lambda _: shape))
+        test = test_split(read_source(settings.test_data, lambda _: shape, bank.resize))
     if alone:
         renamed = tuple(name if name == names[0] else REST for name in test.class_names)
-        test = Labelled(test.images, test.labels, renamed)
+        test = dataclasses.replace(test, class_names=renamed)
     return pictures, names, test.renumbered(names, settings.test_data or settings.support)
 
 
 def _learn(settings: AdaptSettings, bank: Bank, pictures: Labelled) -> Learned:
-    images, labels, alone = pictures.images, pictures.labels, len(pictures.class_names) == 1
+    images, labels, alone = pictures.images[:], pictures.labels, len(pictures.class_names) == 1
     if alone:
         negatives = bank.exemplars(
             max(_FEWEST_NEGATIVES, len(images)), without=pictures.class_names
@@ -109,7 +119,7 @@ def _learn(settings: AdaptSettings, bank: Bank, pictures: Labelled) -> Learned:
     support = Support(np.arange(len(labels)), labels, against_rest=alone)
     learner = Learner(Pictures(bank, images))
     (learned,) = learner.learn(parse_method(settings.method), [support], settings.learning)
-    if not np.isfinite(learned.logits(pictures.images)).all():
+    if not np.isfinite(learned.logits(images)).all():
         raise DivergenceError(
             "The result is not finite. Use a lower --learning_rate and a new --out."
         )

@@ -1,12 +1,13 @@
-"""Makes probabilities mean what they say, and measures whether they do."""
+"""Corrects PLDA's confidence, by episodes among a bank's own classes."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, special
+from scipy import optimize
 
 from itn_tf.interpolation.plda import PLDA, fit_plda
+from itn_tf.knowledge.calibration import calibration_error, fit_scale, outcomes
 
 SHOTS = (1, 2, 5, 10, 20, 50)
 _FOLDS = 3
@@ -15,8 +16,6 @@ _QUERIES = 10
 _MOST_WAYS = 5
 # On new classes, the log densities of a bank of J are worth about this × (5 + J) dimensions.
 _DIMENSIONS_TRUSTED = 12
-# How far a user's classes may move the bank's scale: a deviation of its logarithm.
-_SCALE_DOUBT = 0.5
 
 
 class Calibration(NamedTuple):
@@ -32,32 +31,6 @@ class Calibration(NamedTuple):
         """The entries for any number of shots; for one number a class, at their geometric mean."""
         place = np.mean(np.log(shots))
         return Calibration(*(np.asarray(np.interp(place, np.log(SHOTS), v)) for v in self))
-
-
-def calibration_error(confidence: np.ndarray, correct: np.ndarray, bins: int = 10) -> float:
-    """The mean gap between confidence and accuracy, over bins of equal width (ECE)."""
-    places = np.minimum((confidence * bins).astype(int), bins - 1)
-    return float(np.abs(np.bincount(places, correct - confidence)).sum() / len(confidence))
-
-
-def outcomes(logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each prediction's confidence, and whether it is correct."""
-    return special.softmax(logits.astype(float), 1).max(1), logits.argmax(1) == labels
-
-
-def fit_scale(logits: np.ndarray, targets: np.ndarray, expected: float | None = None) -> float:
-    """The factor on `[N, K]` logits under which `[N, K]` target probabilities are likeliest.
-
-    Args:
-        expected: the centre of a prior, for when there are too few targets to go by.
-    """
-
-    def loss(log_scale: float) -> float:
-        prior = 0 if expected is None else ((log_scale - np.log(expected)) / _SCALE_DOUBT) ** 2 / 2
-        return float(prior - (targets * special.log_softmax(np.exp(log_scale) * logits, 1)).sum())
-
-    logits = logits.astype(float)
-    return float(np.exp(optimize.minimize_scalar(loss, bounds=(-12, 5), method="bounded").x))
 
 
 def leave_one_out(

@@ -12,7 +12,6 @@ from itn_tf.data.settings import DataSettings
 from itn_tf.data.sources import load_dataset
 from itn_tf.errors import UserError
 from itn_tf.files import read_json, write_json, write_text
-from itn_tf.interpolation.calibration import calibration_error
 from itn_tf.interpolation.learning import Learner
 from itn_tf.interpolation.methods import Method, parse_method
 from itn_tf.interpolation.network import Network
@@ -23,7 +22,8 @@ from itn_tf.interpolation.sampling import EpisodeSampler
 from itn_tf.interpolation.settings import EpisodeSettings, LearnSettings
 from itn_tf.interpolation.store import Bank
 from itn_tf.interpolation.templates import run_backbone, weights_digest
-from itn_tf.interpolation.trials import run_trials, tune
+from itn_tf.interpolation.trials import Outcome, run_trials, tune
+from itn_tf.knowledge.calibration import calibration_error
 from itn_tf.runs.folder import FolderFormat
 from itn_tf.runs.progress import progress_bar
 
@@ -41,7 +41,7 @@ def compare_methods(**flags: Any) -> list[dict[str, Any]]:
     settings = EpisodeSettings.create(**flags)
     folder = Path(settings.out).expanduser()
     EPISODES.refuse_foreign(folder)
-    comparison = _Comparison(settings, folder)
+    comparison = Comparison(settings, folder)
     with EPISODES.claim(folder, comparison.identity):
         methods = list(map(parse_method, settings.methods))
         results = [
@@ -56,12 +56,16 @@ def compare_methods(**flags: Any) -> list[dict[str, Any]]:
     return rows
 
 
-class _Comparison:
+class Comparison:
+    """The classes, pictures and episodes that all methods share."""
+
     def __init__(self, settings: EpisodeSettings, folder: Path) -> None:
         self.settings, self.folder = settings, folder
         bank, seed = Bank(settings.bank), settings.learning.seed
         data = load_dataset(
-            DataSettings(data=settings.data), seed, lambda _: bank.network.image_shape
+            DataSettings(data=settings.data, validation=0, resize=bank.resize),
+            seed,
+            lambda _: bank.network.image_shape,
         )
         names, tested = data.train.class_names, data.test.counts()
         order = np.random.default_rng(seed).permutation(len(names))
@@ -121,15 +125,7 @@ class _Comparison:
         # With several ways, each episode has its own classes for Max to learn.
         slow = method.is_slow or (method.family == "max" and settings.ways > 1)
         count = min(settings.episodes, settings.slow_episodes) if slow else settings.episodes
-        episodes = [
-            self.samplers[settings.measure_on].episode(i, shots, settings.queries)
-            for i in range(count)
-        ]
-        started, found = time.monotonic(), []
-        with progress_bar(f"{method.name}, {shots}-shot", count, unit="episode") as bar:
-            for outcome in run_trials(self._learner(method), method, episodes, learning):
-                found.append(outcome)
-                bar.update()
+        started, found = time.monotonic(), self.outcomes(method, shots, count, learning)
         done = [outcome for outcome in found if outcome]
         result = Result(
             method=method.name,
@@ -147,6 +143,17 @@ class _Comparison:
         )
         write_json(path, result._asdict())
         return result
+
+    def outcomes(
+        self, method: Method, shots: int, count: int, learning: LearnSettings
+    ) -> list[Outcome | None]:
+        sampler, found = self.samplers[self.settings.measure_on], []
+        episodes = [sampler.episode(i, shots, self.settings.queries) for i in range(count)]
+        with progress_bar(f"{method.name}, {shots}-shot", count, unit="episode") as bar:
+            for outcome in run_trials(self._learner(method), method, episodes, learning):
+                found.append(outcome)
+                bar.update()
+        return found
 
     def _tuned(self, method: Method, shots: int) -> tuple[LearnSettings, dict[str, float]]:
         """One choice serves a whole family, such as ComBN with every selection."""

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import softmax
 
-from itn_tf.interpolation.calibration import fit_scale, leave_one_out
+from itn_tf.interpolation.calibration import leave_one_out
 from itn_tf.interpolation.fitting import FineTuner, Scope, Task, Tuned
 from itn_tf.interpolation.heads import Head, dense, nearest_centroid
 from itn_tf.interpolation.methods import RATES, Method
@@ -16,6 +16,7 @@ from itn_tf.interpolation.pictures import Pictures, Support
 from itn_tf.interpolation.selection import select
 from itn_tf.interpolation.settings import LearnSettings
 from itn_tf.interpolation.spaces import composite_space, principal_space
+from itn_tf.knowledge.calibration import fit_scale
 
 _SCOPES: dict[str, Scope] = {
     "last": "head",
@@ -24,7 +25,6 @@ _SCOPES: dict[str, Scope] = {
     "combn": "space",
     "pcbn": "space",
 }
-_NEAREST = 3
 _TEMPERING_PICTURES = 32
 
 
@@ -70,29 +70,33 @@ class Learner:
             chosen: each task's components, where the support itself is not to choose them.
         """
         if method.family in ("default", "plda"):
-            moves = (settings.reach, settings.shared) if method.family == "default" else (0, 0)
-            return [self._by_evidence(support, *moves) for support in supports]
+            moves = settings.reach, settings.shared, settings.components
+            own = moves if method.family == "default" else ()
+            return [self._by_evidence(support, *own) for support in supports]
         if method.family == "centroid":
             results = [self._centroid(support) for support in supports]
         else:
-            chosen = chosen or [self.choose(method, support) for support in supports]
+            chosen = chosen or [self.choose(method, support, settings) for support in supports]
             results = self._by_descent(method, supports, chosen, settings)
         return [self._tempered(*pair) for pair in zip(results, supports, strict=True)]
 
-    def choose(self, method: Method, judged: Support) -> list[np.ndarray]:
+    def choose(self, method: Method, judged: Support, settings: LearnSettings) -> list[np.ndarray]:
         """The components that `method` takes for each class, going by the `judged` pictures."""
         if method.family not in ("combn", "pcbn", "single"):
             return []
         if method.selection == "all":
             return [np.arange(len(self.bank.names))]
-        return select(method, self.pictures.scores(judged.rows), judged)
+        return select(method, self.pictures.scores(judged.rows), judged, settings)
 
-    def _by_evidence(self, support: Support, reach: float = 0, shared: float = 0) -> Learned:
+    def _by_evidence(
+        self, support: Support, reach: float = 0, shared: float = 0, count: int = 0
+    ) -> Learned:
         """PLDA on a ComBN of the template and the components.
 
         Args:
             reach: the weight on the components of the bank classes that are most like the new ones.
             shared: the weight on all components alike, which carries the template to their domain.
+            count: how many components are nearest to each class.
         """
         bank, plda = self.bank, self.bank.plda
         # The bank's classes describe "the rest" better than a few pictures of it do.
@@ -110,7 +114,7 @@ class Learner:
             evidence = plda.score(bank.means, means, counts) - plda.score(
                 bank.means, means, 0 * counts
             )
-            nearest = np.argsort(-evidence, 0)[:_NEAREST]
+            nearest = np.argsort(-evidence, 0)[:count]
             np.add.at(alpha, nearest.ravel(), reach / nearest.size)
             alpha += shared / len(alpha)
             affine = (1 - alpha.sum()) * self.network.affine + np.tensordot(alpha, bank.affines, 1)

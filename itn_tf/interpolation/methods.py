@@ -19,7 +19,7 @@ class Method:
     name: str
     family: str
     selection: str = "loss"
-    count: int = 3
+    count: int = 0  # 0 leaves it to `--components`.
     selection_shots: int = 0  # Selects by this many pictures of each class, not by the support.
 
     @property
@@ -42,7 +42,7 @@ class Method:
 def parse_method(name: str) -> Method:
     family, _, selection = name.partition(":")
     if family in FAMILIES and not selection:
-        return Method(name, family, count=1 if family == "single" else 3)
+        return Method(name, family, count=int(family == "single"))
     if family in ("combn", "pcbn"):
         if selection in ("threshold", "all"):
             return Method(name, family, selection)

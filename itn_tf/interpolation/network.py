@@ -9,8 +9,9 @@ import tensorflow as tf
 
 from itn_tf.data.batches import in_batches
 from itn_tf.data.pixels import Shape
-from itn_tf.interpolation.embedding import embedding_of
+from itn_tf.data.stored import Images
 from itn_tf.networks.classifier import centred
+from itn_tf.networks.embedding import embedding_of
 from itn_tf.networks.normalization import batch_norms, parameters
 
 
@@ -80,7 +81,7 @@ class Network:
 
     def run(
         self,
-        images: np.ndarray,
+        images: Images,
         affine: np.ndarray | None = None,
         kernels: Sequence[np.ndarray] = (),
     ) -> Outputs:
@@ -94,13 +95,12 @@ class Network:
 
         return Outputs(*np.split(in_batches(joined, images), [self.feature_size], 1))
 
-    def folded(
-        self, output: str, affine: np.ndarray | None, kernels: Sequence[np.ndarray] = ()
+    def with_parameters(
+        self, affine: np.ndarray | None, kernels: Sequence[np.ndarray] = ()
     ) -> keras.Model:
-        """An ordinary backbone with these parameters as its own, giving one of the `Outputs`."""
-        source = keras.Model(self._model.input, getattr(Outputs(*self._model.outputs), output))
-        copy = keras.models.clone_model(source)
-        copy.set_weights(source.get_weights())
+        """An ordinary backbone with these parameters as its own."""
+        copy = keras.models.clone_model(self.backbone)
+        copy.set_weights(self.backbone.get_weights())
         parts = self.by_layer(self.affine if affine is None else affine)
         for norm, (gamma, beta) in zip(self._norms, parts, strict=True):
             copy.get_layer(norm.name).gamma.assign(gamma)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from itn_tf.data.stored import Images
 from itn_tf.interpolation.heads import dense
 from itn_tf.interpolation.network import Outputs
 from itn_tf.interpolation.store import Bank
@@ -25,7 +26,7 @@ class Support(NamedTuple):
 class Pictures:
     """Episodes draw on the same pictures again and again, so they name them by row."""
 
-    def __init__(self, bank: Bank, images: np.ndarray) -> None:
+    def __init__(self, bank: Bank, images: Images) -> None:
         self.bank, self.images = bank, images
         self._outputs: dict[int, np.ndarray] = {}
         self._scores: dict[int, np.ndarray] = {}

@@ -7,12 +7,12 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from itn_tf.data.labelled import Labelled
-from itn_tf.data.pixels import choose_shape, conform_array
 from itn_tf.interpolation.methods import parse_method
 from itn_tf.interpolation.results import Result, results_table
 from itn_tf.interpolation.settings import AdaptSettings, EpisodeSettings
 from itn_tf.interpolation.store import Bank, read_component
-from itn_tf.runs.report import Section, confusion_section, figure_png, grid_png, render
+from itn_tf.knowledge.statistics import Knowledge
+from itn_tf.runs.report import Section, figure_png, render, small_grid_png
 
 _SHOWN = 8
 _MOST_ROWS = 60
@@ -23,33 +23,54 @@ def adaptation_report(
     bank: Bank,
     support: Labelled,
     metrics: Mapping[str, Any],
-    test: Labelled,
-    predicted: np.ndarray,
+    judged: Sequence[Section],
 ) -> str:
     summary = f"Learned from {len(support)} pictures with a bank of {len(bank.names)} classes. "
-    if len(test):
-        summary += f"Test error {metrics['test_error']:.1%} on {len(test):,} pictures."
-    classes: list[list[Any]] = [["Class", "Pictures", ""]]
-    for label, name in enumerate(support.class_names[:_MOST_ROWS]):
-        own = support.images[support.labels == label]
-        classes.append([name, len(own), _strip(own)])
     alone = 'Anything else is labelled "other".' if len(support.class_names) == 1 else ""
-    sections = [Section("Classes", alone, table=classes)]
+    sections = [
+        Section("Classes", alone, table=_classes(support)),
+        _components(settings, bank, metrics["components"]),
+        Section("Calibration", _calibration_text(metrics)),
+    ]
+    title = f"Adapted by the method {settings.method}"
+    return render(title, summary + _tested(metrics), [*sections, *judged], settings.flagfile())
 
-    sections.append(_components(settings, bank, metrics["components"]))
-    sections.append(Section("Calibration", _calibration_text(metrics)))
-    if len(test):
-        sections.append(
-            confusion_section("Confusion matrix", test.labels, predicted, test.class_names)
-        )
-    return render(
-        f"Adapted by the method {settings.method}", summary, sections, settings.flagfile()
-    )
+
+def extension_report(
+    settings: AdaptSettings,
+    support: Labelled,
+    knowledge: Knowledge,
+    metrics: Mapping[str, Any],
+    judged: Sequence[Section],
+) -> str:
+    names, added = support.class_names, len(metrics["new_classes"])
+    summary = f"Kept {len(names) - added} classes, and added {added} from {len(support)} pictures. "
+    table = _classes(support)
+    means = knowledge.directions(knowledge.sums / knowledge.counts[:, None])
+    likeness = means @ means.T - 2 * np.eye(len(names))
+    table[0].append("Most like")
+    for row in table[1:]:
+        row.append(names[likeness[names.index(row[0])].argmax()])
+    sections = [Section("New classes", table=table), *judged]
+    return render("Classes added", summary + _tested(metrics), sections, settings.flagfile())
+
+
+def _tested(metrics: Mapping[str, Any]) -> str:
+    if "test_error" not in metrics:
+        return ""
+    return f"Test error {metrics['test_error']:.1%} on {metrics['test_images']:,} pictures."
+
+
+def _classes(support: Labelled) -> list[list[Any]]:
+    table: list[list[Any]] = [["Class", "Pictures", ""]]
+    for label in np.unique(support.labels)[:_MOST_ROWS]:
+        own = support[support.labels == label]
+        table.append([support.class_names[label], len(own), _strip(own.images[:_SHOWN])])
+    return table
 
 
 def _strip(images: np.ndarray) -> bytes:
-    small = choose_shape([images.shape[1:]], None)
-    return grid_png(conform_array(images[:_SHOWN], small)[None])
+    return small_grid_png(images[None])
 
 
 def _components(settings: AdaptSettings, bank: Bank, weights: Mapping[str, float]) -> Section:

@@ -4,6 +4,7 @@ import numpy as np
 
 from itn_tf.interpolation.methods import Method
 from itn_tf.interpolation.pictures import Support
+from itn_tf.interpolation.settings import LearnSettings
 
 THRESHOLD = 0.75
 _FEWEST, _MOST = 3, 10
@@ -20,8 +21,12 @@ def component_accuracies(scores: np.ndarray, is_positive: np.ndarray) -> np.ndar
     return np.asarray((scores[is_positive] > 0).mean(0) + (scores[~is_positive] <= 0).mean(0)) / 2
 
 
-def select(method: Method, scores: np.ndarray, judged: Support) -> list[np.ndarray]:
-    """For each class but "the rest", its components, best first. None may pass the threshold.
+def select(
+    method: Method, scores: np.ndarray, judged: Support, settings: LearnSettings
+) -> list[np.ndarray]:
+    """For each class but "the rest", its components, best first.
+
+    Where none passes the threshold, the best one stays; but `:threshold` gives none.
 
     Args:
         scores: `[N, J]` logits for the `judged` pictures.
@@ -33,7 +38,13 @@ def select(method: Method, scores: np.ndarray, judged: Support) -> list[np.ndarr
         ranked = (
             np.argsort(losses) if method.selection == "loss" else np.lexsort((losses, -accuracies))
         )
-        passing = min(_MOST, int((accuracies > THRESHOLD).sum()))
-        count = passing * (passing >= _FEWEST) if method.selection == "threshold" else method.count
-        chosen.append(ranked[:count])
+        usual = THRESHOLD if method.selection == "threshold" else -1
+        threshold = usual if settings.selection_threshold is None else settings.selection_threshold
+        passing = ranked[accuracies[ranked] > threshold]
+        if method.selection == "threshold":
+            chosen.append(passing[: _MOST * (len(passing) >= _FEWEST)])
+        else:
+            chosen.append(
+                passing[: method.count or settings.components] if len(passing) else ranked[:1]
+            )
     return chosen

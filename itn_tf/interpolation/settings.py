@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from itn_tf.data.settings import SOURCES, parse_size
+from itn_tf.data.settings import SOURCES, parse_size, resizing
 from itn_tf.errors import UserError
 from itn_tf.interpolation.methods import RATES, Method, parse_method
+from itn_tf.runs.settings import Range, SearchSettings, parse_ranges, searching, strategies
 from itn_tf.settings import REQUIRED, Settings, setting
 
 _SEED = "Seeds every random choice."
@@ -25,11 +26,13 @@ class BankSettings(Settings):
     image_size: str = setting(
         "", "HxW for a template that is not a run; ImageNet's default is 160."
     )
+    resize: str = resizing()
     classes: int = setting(0, "Use only this many of the source's classes, at random; 0 takes all.")
     per_class: int = setting(100, "Use at most this many images of each class.", least=2)
     steps: int = setting(40, "The most steps for a component; it stops after six epochs.", least=1)
     learning_rate: float = setting(0.01, "Adam's rate for a component's γ and β.")
     seed: int = setting(0, _SEED, most=2**31 - 1)
+    strategy: str = strategies()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -38,6 +41,10 @@ class BankSettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class LearnSettings(Settings):
+    components: int = setting(3, "How many components are selected for each class.", least=1)
+    selection_threshold: float | None = setting(
+        None, "Select only components more accurate than this; auto is 0.75 for :threshold.", most=1
+    )
     reach: float = setting(0.1, "The default method's weight on the nearest components.", most=1)
     shared: float = setting(0.9, "Its weight on the mean of all components.", most=1)
     steps: int = setting(20, "Steps of bn, combn and pcbn.", least=1)
@@ -53,7 +60,8 @@ class LearnSettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class AdaptSettings(Settings):
-    bank: str = setting(REQUIRED, "A folder that `python -m itn_tf.bank` made.", location=True)
+    model: str = setting("", "A run whose classes are kept, before the new ones.", location=True)
+    bank: str = setting("", "A folder that `python -m itn_tf.bank` made.", location=True)
     support: str = setting(
         REQUIRED, "A folder with a subfolder of pictures for each new class.", location=True
     )
@@ -67,9 +75,43 @@ class AdaptSettings(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        method = parse_method(self.method)
-        if method.is_oracle or method.family in ("single", "sgm", "l2"):
-            raise UserError(f"--method={self.method} is a baseline of `episodes` only. See --help.")
+        _check_method(self.method)
+        if not (self.model or self.bank):
+            raise UserError("Give --model, to add classes to a run; or --bank; or both.")
+        if self.model and self.method != "default":
+            raise UserError(
+                f"--method={self.method} would change what --model knows. Leave one of them out."
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class BankTuneSettings(SearchSettings):
+    search: tuple[str, ...] = searching("components:1:10", "selection_threshold:0.5:0.95")
+    bank: str = setting(REQUIRED, "A folder that `python -m itn_tf.bank` made.", location=True)
+    data: str = setting(
+        REQUIRED, f"Its classes that the bank lacks are validated on: {SOURCES}.", location=True
+    )
+    out: str = setting(REQUIRED, "The folder for the search.", location=True)
+    method: str = setting("combn", "The method of `adapt` to tune.")
+    validation_classes: int = setting(0, "Use only those that `episodes` would set aside so.")
+    shots: int = setting(5, "Pictures of each class to learn from.", least=1)
+    ways: int = setting(1, "Classes in an episode; 1 is one class against the rest.", least=1)
+    episodes: int = setting(20, "Episodes in a trial.", least=2)
+    learning: LearnSettings
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_method(self.method)
+        self.ranges()
+
+    def ranges(self) -> list[Range]:
+        return parse_ranges(self.search, self.learning, {"seed"})
+
+
+def _check_method(name: str) -> None:
+    method = parse_method(name)
+    if method.is_oracle or method.family in ("single", "sgm", "l2"):
+        raise UserError(f"--method={name} is a baseline of `episodes` only. See --help.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,6 @@
 """A bank on disk.
 
-bank.json        the format's version, and a digest of the template
+bank.json        the format's version, a digest of the template, and how pictures are resized
 template.keras   the one copy of the network
 classes/*.npz    a `Component` for each class
 summary.npz      the classes that count, and their statistics; replacing it commits new classes
@@ -11,13 +11,12 @@ import zipfile
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import keras
 import numpy as np
 
 from itn_tf.errors import UserError
-from itn_tf.files import reading, replacing
+from itn_tf.files import read_arrays, reading, write_arrays
 from itn_tf.interpolation.calibration import Calibration, calibrate
 from itn_tf.interpolation.components import Component
 from itn_tf.interpolation.network import Network
@@ -43,7 +42,7 @@ class Bank:
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder).expanduser()
-        BANK.identity(self.folder)
+        self.resize: str = BANK.identity(self.folder)["resize"]
         if not (self.folder / SUMMARY).exists():
             raise UserError(
                 f"{self.folder} is not finished. Run its `bank` command again to resume."
@@ -111,7 +110,7 @@ def has_component(folder: Path, name: str, recipe: str) -> bool:
 
 
 def write_component(folder: Path, name: str, component: Component, recipe: str) -> None:
-    _write_arrays(class_path(folder, name), component._asdict() | {"name": name, "recipe": recipe})
+    write_arrays(class_path(folder, name), component._asdict() | {"name": name, "recipe": recipe})
 
 
 def write_summary(folder: Path, image_digests: Mapping[str, str], seed: int) -> None:
@@ -130,14 +129,4 @@ def write_summary(folder: Path, image_digests: Mapping[str, str], seed: int) -> 
         "means": plda.project(np.stack([embeddings.mean(0) for embeddings in classes])),
         "calibration": calibrate(classes, seed),
     }
-    _write_arrays(folder / SUMMARY, summary | plda._asdict())
-
-
-def read_arrays(path: Path) -> dict[str, np.ndarray]:
-    with np.load(path, allow_pickle=False) as file:
-        return dict(file)
-
-
-def _write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
-    with replacing(path) as draft:
-        np.savez(draft, allow_pickle=False, **arrays)
+    write_arrays(folder / SUMMARY, summary | plda._asdict())

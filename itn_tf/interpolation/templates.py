@@ -1,7 +1,6 @@
 """The networks that banks are built on."""
 
 import hashlib
-import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from itn_tf.errors import UserError
 from itn_tf.networks.backbones import BACKBONES, RESNET_BLOCKS, imagenet_resnet
 from itn_tf.networks.classifier import centred
 from itn_tf.networks.normalization import batch_norms
-from itn_tf.networks.pretrained import download_weights, load_resnet
+from itn_tf.networks.pretrained import find_weights, is_weights, load_resnet
 from itn_tf.runs.classifier_run import load_classifier
 from itn_tf.runs.folder import RUN
 
@@ -32,16 +31,19 @@ def load_template(
     """
     if name.startswith("random:"):
         return _random(name.removeprefix("random:"), size, read, seed)
-    path, shape = Path(name).expanduser(), (*(size or _IMAGENET_SIZE), 3)
-    if path.is_file():
-        backbone = load_resnet(path, shape)
-    elif path.is_dir() or path.parent.is_dir() or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", name):
-        backbone = run_backbone(path)
+    if is_weights(name):
+        backbone = load_resnet(find_weights(name), (*(size or _IMAGENET_SIZE), 3))
     else:
-        backbone = load_resnet(download_weights(name), shape)
+        backbone = run_backbone(Path(name).expanduser())
     if size not in (None, backbone.input_shape[1:3]):
         raise UserError(f"{name} was trained at one size, so leave out --image_size.")
     return backbone, read(backbone.input_shape[1:])
+
+
+def template_resize(name: str) -> str:
+    """How a template's pictures were fitted, if it is a run."""
+    is_run = Path(name).expanduser().is_dir()
+    return str(RUN.identity(Path(name).expanduser()).get("resize", "auto")) if is_run else "auto"
 
 
 def run_backbone(run: Path) -> keras.Model:
@@ -51,9 +53,9 @@ def run_backbone(run: Path) -> keras.Model:
     return load_classifier(run).backbone
 
 
-def weights_digest(backbone: keras.Model) -> str:
+def weights_digest(backbone: keras.Model, *others: np.ndarray) -> str:
     digest = hashlib.sha256(repr(backbone.input_shape).encode())
-    for weights in backbone.get_weights():
+    for weights in (*backbone.get_weights(), *others):
         digest.update(weights.tobytes())
     return digest.hexdigest()[:16]
 

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from itn_tf.interpolation.calibration import outcomes
 from itn_tf.interpolation.learning import Learned, Learner
 from itn_tf.interpolation.methods import RATES, Method
 from itn_tf.interpolation.pictures import Support
 from itn_tf.interpolation.sampling import Episode, first_shots
 from itn_tf.interpolation.selection import component_accuracies
 from itn_tf.interpolation.settings import LearnSettings
+from itn_tf.knowledge.calibration import outcomes
 
 _RATE_STEP = 3
 _MOST_RATES = 6
@@ -38,7 +38,9 @@ def run_trials(
     size = 1 if method.family in ("full", "sgm", "l2") else _AT_ONCE
     for start in range(0, len(episodes), size):
         group = dict(enumerate(episodes[start : start + size], start))
-        chosen = {i: learner.choose(method, _judged(method, e, i)) for i, e in group.items()}
+        chosen = {
+            i: learner.choose(method, _judged(method, e, i), settings) for i, e in group.items()
+        }
         if method.family == "single":
             yield from (_single(learner, chosen[i], e.queries) for i, e in group.items())
             continue

@@ -8,20 +8,25 @@ from keras import layers
 
 
 def adversary_network(parameters: int) -> keras.Model:
-    """From images of any size to `[N, parameters]` offsets g(x), which start at 0."""
+    """From images of any size to g(x): `[N, 2, parameters]`, a mean above a log deviation.
+
+    A mean alone could favour only one end of a range. Both start at 0.
+    """
     return keras.Sequential(
         [
             layers.Resizing(16, 16, antialias=True),
             layers.Conv2D(16, 3, 2, "same", activation="relu"),
             layers.Conv2D(32, 3, 2, "same", activation="relu"),
             layers.Flatten(),
-            layers.Dense(parameters, kernel_initializer="zeros"),
+            layers.Dense(2 * parameters, kernel_initializer="zeros"),
+            layers.Reshape((2, parameters)),
         ],
         name="adversary",
     )
 
 
-def warp_amounts(offsets: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+def warp_amounts(leaning: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
     """σ = g(x) + ζ, squashed into (−1, 1) so that g = 0 draws uniformly from a warp's ranges."""
-    noise = tf.random.stateless_normal(tf.shape(offsets), seed)
-    return tf.math.erf((offsets + noise) / math.sqrt(2))
+    mean, log_deviation = leaning[:, 0], leaning[:, 1]
+    noise = tf.random.stateless_normal(tf.shape(mean), seed)
+    return tf.math.erf((mean + tf.exp(log_deviation) * noise) / math.sqrt(2))

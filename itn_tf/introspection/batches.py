@@ -1,11 +1,16 @@
 """Checks and unpacks what Keras hands to a step."""
 
+import itertools
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from itn_tf.runs import replicas
+
+_EXAMPLES = 2000
 
 
 class Batch(NamedTuple):
@@ -20,13 +25,7 @@ class Batch(NamedTuple):
 def unpack(data: Any, classes: int) -> Batch:
     """Takes `(images, labels[, weights])`; labels are `[N]`, `[N, 1]` or one-hot."""
     images, labels, weights = keras.utils.unpack_x_y_sample_weight(data)
-    if tuple(labels.shape[1:]) == (classes,):
-        labels = tf.argmax(labels, 1)
-    labels = tf.cast(tf.reshape(labels, [-1]), tf.int32)
-    tf.debugging.Assert(
-        tf.reduce_all((labels >= 0) & (labels < classes)),
-        [f"Labels must be from 0 to {classes - 1}, but include", labels],
-    )
+    labels = _class_numbers(labels, classes)
     if images.dtype.is_floating:
         tf.debugging.Assert(
             tf.reduce_all(images == 0) | (tf.reduce_max(images) > 1),
@@ -36,3 +35,35 @@ def unpack(data: Any, classes: int) -> Batch:
     rows = tf.cast(tf.shape(labels)[0], tf.float32)
     parts = replicas.never_empty([images, labels, tf.cast(weights, tf.float32)])
     return Batch(parts[0], parts[1], parts[2], rows / replicas.total(rows))
+
+
+def first_examples(x: Any, y: Any, classes: int, held: float) -> tuple[Any, np.ndarray, np.ndarray]:
+    """Of what `fit` was given: `x` to go on with, and training images and their class numbers.
+
+    Args:
+        held: the share at the end of arrays that `fit` validates on.
+    """
+    if y is not None:
+        end = int(len(y) * (1 - held))
+        return x, np.asarray(x[:end]), _class_numbers(np.asarray(y[:end]), classes).numpy()
+    batches, count = [], 0
+    for batch in x:
+        batches.append(batch)
+        count += len(batch[1])
+        if count >= _EXAMPLES:
+            break
+    if isinstance(x, Iterator):  # Keras takes a generator, but no other iterator.
+        x = (batch for batch in itertools.chain(batches, x))
+    images, labels = (np.concatenate([batch[i] for batch in batches]) for i in range(2))
+    return x, images, _class_numbers(labels, classes).numpy()
+
+
+def _class_numbers(labels: tf.Tensor, classes: int) -> tf.Tensor:
+    if tuple(labels.shape[1:]) == (classes,):
+        labels = tf.argmax(labels, 1)
+    labels = tf.cast(tf.reshape(labels, [-1]), tf.int32)
+    tf.debugging.Assert(
+        tf.reduce_all((labels >= 0) & (labels < classes)),
+        [f"Labels must be from 0 to {classes - 1}, but include", labels],
+    )
+    return labels

@@ -1,4 +1,4 @@
-"""The generative half of ITN: a critic on the classifier's features, and its pseudo-negatives."""
+"""Pseudo-negatives that a classifier makes by climbing its own score: ITN's, WINN's and ICN's."""
 
 from functools import partial
 from typing import Any, NamedTuple
@@ -8,13 +8,10 @@ import tensorflow as tf
 
 from itn_tf.introspection import losses
 from itn_tf.introspection.langevin import langevin
+from itn_tf.introspection.negatives import Lesson, Positives, Source
 from itn_tf.introspection.pool import Pool
 from itn_tf.introspection.settings import NegativeSettings
 from itn_tf.networks.classifier import Classifier
-
-LOGS = ("wasserstein", "gradient_penalty", "arrived")
-# Under fixed BN statistics, nothing else bounds what one round of L_w can do to the weights.
-_MAX_GRADIENT = 5.0
 
 
 class Round(NamedTuple):
@@ -26,67 +23,111 @@ class Round(NamedTuple):
     logs: dict[str, tf.Tensor]
 
 
-class Introspector(keras.Layer):
-    """Holds the critic's head φ and the pool. The classifier is passed in, so it is stored once."""
+class Introspector(Source):
+    """Keeps a pool of chains, and advances some of them on every n-th step."""
 
     def __init__(self, settings: NegativeSettings, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.settings = settings
-        self.head = keras.layers.Dense(1, name="critic")
+        super().__init__(settings, **kwargs)
         self.pool = Pool(settings, name="pool")
 
-    def build(self, images_shape: tuple[Any, ...], features_shape: tuple[Any, ...]) -> None:
-        self.head.build(features_shape)
-        self.pool.build(images_shape)
+    def build_for(self, classifier: Classifier) -> None:
+        super().build_for(classifier)
+        self.pool.settings = self.settings
+        self.pool.build((None, *classifier.image_shape))
+
+    def samples(self, count: int) -> tf.Tensor:
+        return self.pool.samples()[:count]
+
+    def teach(
+        self, classifier: Classifier, positives: Positives, step: tf.Tensor, seed: tf.Tensor
+    ) -> Lesson:
+        nothing = Round(
+            [tf.zeros(v.shape) for v in classifier.trainable_weights + self.taught()],
+            tf.zeros([self.settings.chains, *classifier.image_shape]),
+            tf.zeros([]),
+            dict.fromkeys(self.logs, tf.zeros([])),
+        )
+        due = step % self.settings.negatives_every == 0
+        result = tf.cond(
+            due, lambda: self.round(classifier, positives.images, seed), lambda: nothing
+        )
+        self.pool.record(result.negatives, positives.share * result.positive_score, due)
+        return Lesson(result.gradients, result.logs, due)
+
+    def round(self, classifier: Classifier, positives: tf.Tensor, seed: tf.Tensor) -> Round:
+        """Advances the pool's next chains, and differentiates the loss on them.
+
+        No variable changes here, because under a strategy none may inside a conditional.
+        """
+        raise NotImplementedError
+
+    def _advance(
+        self, critic: losses.Critic, positives: tf.Tensor, score: tf.Tensor, seed: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        start_seed, target_seed, noise_seed = tf.unstack(tf.random.split(seed, 3))
+        starts = self.pool.starts(positives, start_seed)
+        targets = self.pool.targets(score, target_seed)
+        images, arrived = langevin(critic, starts, targets, self.settings, noise_seed)
+        return images, tf.reduce_mean(tf.cast(arrived, tf.float32))
+
+
+class WassersteinIntrospector(Introspector):
+    """WINN and ITN: chains climb a critic φ on the classifier's features, which learns by L_w."""
+
+    logs = ("wasserstein", "gradient_penalty", "arrived")
+
+    def __init__(self, settings: NegativeSettings, **kwargs: Any) -> None:
+        super().__init__(settings, **kwargs)
+        self.head = keras.layers.Dense(1, name="critic")
+
+    def build_for(self, classifier: Classifier) -> None:
+        self.head.build((None, classifier.feature_size))
+        super().build_for(classifier)
+
+    def taught(self) -> list[keras.Variable]:
+        return list(self.head.trainable_weights)
 
     def scores(self, classifier: Classifier, images: tf.Tensor) -> tf.Tensor:
         """`[N]` scores f(x) of images in [-1, 1], under fixed BN statistics."""
         return self.head(classifier.backbone(images, training=False))[:, 0]
 
-    def round_if(
-        self, due: tf.Tensor, classifier: Classifier, positives: tf.Tensor, seed: tf.Tensor
-    ) -> Round:
-        """`round` where it is `due`, and zeros where it is not."""
-        nothing = Round(
-            [tf.zeros(v.shape) for v in classifier.trainable_weights + self.trainable_weights],
-            tf.zeros([self.settings.chains, *positives.shape[1:]]),
-            tf.zeros([]),
-            dict.fromkeys(LOGS, tf.zeros([])),
-        )
-        result: Round = tf.cond(
-            due, lambda: self.round(classifier, positives, seed), lambda: nothing
-        )
-        return result
-
     def round(self, classifier: Classifier, positives: tf.Tensor, seed: tf.Tensor) -> Round:
-        """Advances the pool's next chains, and differentiates L_w between them and `positives`.
-
-        The gradients are for the classifier's weights, then the head's. No variable changes here,
-        because under a strategy none may inside a conditional.
-        """
         settings, critic = self.settings, partial(self.scores, classifier)
-        start_seed, target_seed, noise_seed, mix_seed = tf.unstack(tf.random.split(seed, 4))
-        real = tf.gather(positives, tf.range(settings.chains) % tf.shape(positives)[0])
+        chain_seed, mix_seed = tf.unstack(tf.random.split(seed))
+        real = self.some(positives)
         mix = tf.random.stateless_uniform([settings.chains], mix_seed)
         with tf.GradientTape() as tape:
             real_scores = critic(real)
             with tape.stop_recording():
-                positive_score = tf.reduce_mean(real_scores)
-                starts = self.pool.starts(positives, start_seed)
-                targets = self.pool.targets(positive_score, target_seed)
-                fake, arrived = langevin(critic, starts, targets, settings, noise_seed)
-            features = classifier.backbone(fake, training=False)
-            fake_scores = self.head(features)[:, 0]
-            gap = losses.wasserstein_loss(real_scores, fake_scores)
+                score = tf.reduce_mean(real_scores)
+                fake, arrived = self._advance(critic, positives, score, chain_seed)
             penalty = losses.gradient_penalty(critic, real, fake, mix)
-            critic_loss = gap + settings.gradient_penalty * penalty
-            critic_loss += settings.score_penalty * (real_scores**2 + fake_scores**2)
-            each = settings.critic_weight * critic_loss
-            each += settings.rejection_weight * losses.rejection_loss(classifier.head(features))
+            scores = real_scores, critic(fake)
+            each = settings.critic_weight * losses.critic_loss(*scores, penalty, settings)
             objective = settings.negatives_every * tf.reduce_mean(each)
-        variables = classifier.trainable_weights + self.trainable_weights
-        gradients, _ = tf.clip_by_global_norm(
-            losses.gradients(tape, objective, variables), _MAX_GRADIENT
-        )
-        means = [tf.reduce_mean(tf.cast(value, tf.float32)) for value in (-gap, penalty, arrived)]
-        return Round(gradients, fake, positive_score, dict(zip(LOGS, means, strict=True)))
+        logs = tf.reduce_mean(scores[0] - scores[1]), tf.reduce_mean(penalty), arrived
+        gradients = self.gradients(tape, objective, classifier)
+        return Round(gradients, fake, score, dict(zip(self.logs, logs, strict=True)))
+
+
+class ClassIntrospector(Introspector):
+    """ICN: each chain climbs the logit of one class, and that logit is then pushed down."""
+
+    logs = ("negative_loss", "arrived")
+
+    def round(self, classifier: Classifier, positives: tf.Tensor, seed: tf.Tensor) -> Round:
+        classes = self.pool.slots() % len(classifier.class_names)
+
+        def logits(images: tf.Tensor) -> tf.Tensor:
+            return classifier.head(classifier.backbone(images, training=False))
+
+        def own_logits(images: tf.Tensor) -> tf.Tensor:
+            return tf.gather(logits(images), classes, batch_dims=1)
+
+        score = tf.reduce_mean(tf.reduce_max(logits(self.some(positives)), 1))
+        fake, arrived = self._advance(own_logits, positives, score, seed)
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(losses.rejection_loss(own_logits(fake)))
+            objective = self.settings.negatives_every * self.settings.negative_weight * loss
+        gradients = self.gradients(tape, objective, classifier)
+        return Round(gradients, fake, score, {"negative_loss": loss, "arrived": arrived})

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 import keras
 import tensorflow as tf
 
+from itn_tf.introspection.settings import NegativeSettings
+
 Critic = Callable[[tf.Tensor], tf.Tensor]
 
 
@@ -13,9 +15,22 @@ def classification_loss(logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
     return -tf.gather(tf.nn.log_softmax(logits), labels, batch_dims=1)
 
 
-def wasserstein_loss(positive_scores: tf.Tensor, negative_scores: tf.Tensor) -> tf.Tensor:
-    """f(x⁻) − f(xᵀ) (eq. 8, first term)."""
-    return negative_scores - positive_scores
+def smoothed_loss(logits: tf.Tensor, labels: tf.Tensor, smoothing: float) -> tf.Tensor:
+    """L_c towards labels that give `smoothing` to all classes alike. It is 0 where they are met."""
+    classes = logits.shape[1]
+    targets = (1 - smoothing) * tf.one_hot(labels, classes) + smoothing / classes
+    return tf.reduce_sum(tf.math.xlogy(targets, targets) - targets * tf.nn.log_softmax(logits), 1)
+
+
+def critic_loss(
+    positive_scores: tf.Tensor,
+    negative_scores: tf.Tensor,
+    penalty: tf.Tensor,
+    settings: NegativeSettings,
+) -> tf.Tensor:
+    """L_w = f(x⁻) − f(xᵀ) + λ_d·penalty (eq. 8), with a small pull of all scores towards 0."""
+    loss = negative_scores - positive_scores + settings.gradient_penalty * penalty
+    return loss + settings.score_penalty * (positive_scores**2 + negative_scores**2)
 
 
 def score_and_gradient(critic: Critic, images: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -38,13 +53,14 @@ def gradient_penalty(critic: Critic, real: tf.Tensor, fake: tf.Tensor, mix: tf.T
 
 
 def rejection_loss(logits: tf.Tensor) -> tf.Tensor:
-    """−log(1 − sigmoid(top logit)): ICN's loss, for the class that a pseudo-negative resembles."""
-    return tf.nn.softplus(tf.reduce_max(logits, 1))
+    """−log(1 − sigmoid(logit)): ICN's loss, for the class that each pseudo-negative resembles."""
+    return tf.nn.softplus(logits)
 
 
-def drift_penalty(offsets: tf.Tensor) -> tf.Tensor:
-    """‖g(x)‖²/2, the KL divergence of the adversary's N(g(x), I) from the unbiased N(0, I)."""
-    return tf.reduce_sum(offsets**2, 1) / 2
+def drift_penalty(leaning: tf.Tensor) -> tf.Tensor:
+    """The KL divergence of the adversary's normal distribution from the unbiased N(0, I)."""
+    mean, log_deviation = leaning[:, 0], leaning[:, 1]
+    return tf.reduce_sum((mean**2 + tf.math.expm1(2 * log_deviation)) / 2 - log_deviation, 1)
 
 
 def l2_loss(features: tf.Tensor) -> tf.Tensor:

@@ -4,17 +4,31 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 import keras
+import numpy as np
 import tensorflow as tf
 
+from itn_tf.data.stored import Images
 from itn_tf.introspection import losses
 from itn_tf.introspection.adversary import adversary_network, warp_amounts
-from itn_tf.introspection.batches import Batch, unpack
-from itn_tf.introspection.introspector import LOGS, Introspector
+from itn_tf.introspection.batches import Batch, first_examples, unpack
+from itn_tf.introspection.gans import GAN, ConditionalGAN, WassersteinGAN
+from itn_tf.introspection.introspector import ClassIntrospector, WassersteinIntrospector
+from itn_tf.introspection.negatives import Positives, Source
 from itn_tf.introspection.settings import METHODS, ITNSettings
 from itn_tf.networks.classifier import Classifier, centred
 from itn_tf.runs import replicas
 from itn_tf.warps.families import Warp
+from itn_tf.warps.learning import judged_rows, learn_ranges
+from itn_tf.warps.settings import WarpSettings
 from itn_tf.warps.standard import shift_and_flip
+
+_SOURCES: dict[str, type[Source]] = {
+    "critic": WassersteinIntrospector,
+    "logits": ClassIntrospector,
+    "gan": GAN,
+    "wgan": WassersteinGAN,
+    "ac_gan": ConditionalGAN,
+}
 
 
 @keras.saving.register_keras_serializable("itn_tf")
@@ -44,17 +58,44 @@ class ITN(keras.Model):
         names = [str(c) for c in (classes if isinstance(classes, Iterable) else range(classes))]
         self.classifier = Classifier(backbone, keras.layers.Dense(len(names), name="head"), names)
 
-        parts = METHODS[self.settings.method]
-        warp = Warp(self.settings.warps)
-        self.warp = warp if parts.warp else None
-        self.adversary = adversary_network(len(warp.parameters)) if parts.adversary else None
-        self.introspector = Introspector(self.settings.negatives) if parts.negatives else None
+        self.parts = parts = METHODS[self.settings.method]
+        self.source = None
+        if parts.negatives:
+            self.source = _SOURCES[parts.negatives](self.settings.negatives)
+        warps = self.settings.warps
+        self._use(warps.widened(self.settings.range_margin) if parts.adversary else warps)
+        self.adversary = adversary_network(len(self.warp.parameters)) if parts.adversary else None
 
-        logged = ["loss"]
-        logged += ["adversary_drift"] * parts.adversary
-        logged += list(LOGS) * parts.negatives
+        logged = ["loss", *["adversary_drift"] * parts.adversary]
+        logged += self.source.logs if self.source else ()
         self.means = {name: keras.metrics.Mean(name=name) for name in logged}
         self.means["accuracy"] = keras.metrics.SparseCategoricalAccuracy(name="accuracy")
+
+    def _use(self, ranges: WarpSettings) -> None:
+        self.ranges = ranges if self.parts.warp else WarpSettings(warp=("none",))
+        self.warp = Warp(self.ranges)
+        # XLA halves the time of these many small operations. A user's family may not compile.
+        self._warped = tf.function(
+            self.warp.__call__, jit_compile=self.warp.is_built_in, autograph=False
+        )
+        self.train_function = None
+
+    def learn_ranges(self, images: Images, labels: np.ndarray) -> dict[str, float]:
+        """Learns the ranges that are still open, if the method has an adversary; returns them all.
+
+        `fit` calls this. Until then, an open range has its usual value.
+        """
+        if self.parts.adversary and self.ranges.open_ranges():
+            rows = judged_rows(labels, self.settings.seed)
+            self._use(learn_ranges(np.asarray(images[rows]), labels[rows], self.ranges))
+        return self.ranges.ranges()
+
+    def fit(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if self.parts.adversary and self.ranges.open_ranges():
+            classes, held = len(self.classifier.class_names), kwargs.get("validation_split", 0)
+            x, images, labels = first_examples(x, y, classes, held)
+            self.learn_ranges(images, labels)
+        return super().fit(x, y, *args, **kwargs)
 
     def build(self, input_shape: tuple[Any, ...]) -> None:
         if len(input_shape) != 4 or None in input_shape[1:]:
@@ -63,75 +104,84 @@ class ITN(keras.Model):
         self.classifier.build(shape)
         if self.adversary:
             self.adversary.build(shape)
-        if self.introspector:
-            self.introspector.build(shape, (None, self.classifier.feature_size))
+        if self.source:
+            self.source.build_for(self.classifier)
 
     def call(self, images: tf.Tensor) -> tf.Tensor:
         return self.classifier(images)
 
     def transform(self, images: tf.Tensor, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """T(x; σ) for images in [-1, 1], with σ = g(x) + ζ; and g(x), 0 with no adversary."""
-        count = tf.shape(images)[0]
-        if not self.warp:
-            return images, tf.zeros([count, 0])
-        unbiased = tf.zeros([count, len(self.warp.parameters)])
-        offsets = self.adversary(images) if self.adversary else unbiased
-        return self.warp(images, warp_amounts(offsets, seed)), offsets
+        unbiased = tf.zeros([tf.shape(images)[0], 2, len(self.warp.parameters)])
+        leaning = self.adversary(images) if self.adversary else unbiased
+        if self.warp.parameters:
+            images = self._warped(images, warp_amounts(leaning, seed))
+        return images, leaning
 
     def train_step(self, data: Any) -> dict[str, tf.Tensor]:
         settings, backbone = self.settings, self.classifier.backbone
         images, labels, weights, share = self._unpack(data)
-        seed = replicas.step_seed(settings.seed, self.optimizer.iterations)
-        standard_seed, warp_seed, clean_seed, round_seed = tf.unstack(tf.random.split(seed, 4))
+        step = tf.identity(self.optimizer.iterations)
+        seeds = tf.unstack(tf.random.split(replicas.step_seed(settings.seed, step), 5))
+        standard_seed, warp_seed, clean_seed, round_seed, attack_seed = seeds
         images = shift_and_flip(
-            centred(images),
-            settings.standard_shift,
-            settings.standard_flip,
-            standard_seed,
+            centred(images), settings.standard_shift, settings.standard_flip, standard_seed
         )
         clean = tf.random.stateless_uniform(tf.shape(labels), clean_seed) < settings.clean_share
 
-        # Lines 7 and 10: L_c on S⁺ ∪ T(S⁺). One backward pass serves both players.
+        # Lines 7 and 10: L_c on S⁺ ∪ T(S⁺).
+        warped, leaning = self.transform(images, warp_seed)
         with tf.GradientTape() as tape:
-            warped, offsets = self.transform(images, warp_seed)
-            positives = (
-                tf.where(clean[:, None, None, None], images, warped) if self.warp else images
-            )
+            positives = tf.where(clean[:, None, None, None], images, warped)
             features = backbone(positives, training=True)
             logits = self.classifier.head(features)
-            errors = losses.classification_loss(logits, labels)
-            each = errors + settings.l2_weight * losses.l2_loss(features)
+            each = losses.smoothed_loss(logits, labels, settings.label_smoothing)
+            each += settings.l2_weight * losses.l2_loss(features)
             each += settings.sgm_weight * losses.sgm_loss(features, logits, labels)
-            # Only ψ feels this term. In units of the loss, it holds g equally early and late.
-            drift = losses.drift_penalty(offsets)
-            each -= settings.adversary_penalty * tf.stop_gradient(tf.reduce_mean(errors)) * drift
             objective = share * (tf.reduce_mean(weights * each) + sum(backbone.losses))
-        descending, ascending = self._descending(), self._ascending()
-        gradients = losses.gradients(tape, objective, descending + ascending)
-        descent, ascent = gradients[: len(descending)], gradients[len(descending) :]
+        descending = self._descending()
+        descent = losses.gradients(tape, objective, descending)
         replicas.average_statistics(backbone.non_trainable_weights, share)
 
         # Lines 8 and 12 to 14: pseudo-negatives, and L_w between them and T(S⁺).
-        if self.introspector:
-            due = self.optimizer.iterations % settings.negatives.negatives_every == 0
-            result = self.introspector.round_if(due, self.classifier, warped, round_seed)
-            descent = [a + share * b for a, b in zip(descent, result.gradients, strict=True)]
-            self.introspector.pool.record(result.negatives, share * result.positive_score, due)
-            for name, value in result.logs.items():
-                self.means[name].update_state(value, tf.cast(due, tf.float32) * share)
+        if self.source:
+            lesson = self.source.teach(self.classifier, Positives(warped, share), step, round_seed)
+            descent = [a + share * b for a, b in zip(descent, lesson.gradients, strict=True)]
+            for name, value in lesson.logs.items():
+                self.means[name].update_state(value, tf.cast(lesson.happened, tf.float32) * share)
 
-        # Lines 10 and 11: θ and φ descend, ψ ascends.
-        self.optimizer.apply(descent, descending)
+        # Line 11: ψ ascends, under the θ that the warps above met.
         if self.adversary:
-            self.adversary_optimizer.apply([-gradient for gradient in ascent], ascending)
-            self.means["adversary_drift"].update_state(drift, weights)
-        return self._logs(list(self.means), errors, logits, labels, weights)
+            ascent = tf.cond(
+                step % settings.adversary_every == 0,
+                lambda: self._attack(images, labels, share * weights, attack_seed),
+                lambda: [tf.zeros(v.shape) for v in self._ascending()],
+            )
+            self.adversary_optimizer.apply([-gradient for gradient in ascent], self._ascending())
+            self.means["adversary_drift"].update_state(losses.drift_penalty(leaning), weights)
+        self.optimizer.apply(descent, descending)
+        return self._logs(list(self.means), logits, labels, weights)
+
+    def _attack(
+        self, images: tf.Tensor, labels: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor
+    ) -> list[tf.Tensor]:
+        """ψ's gradient of L_c on half of the batch, less the penalty that keeps warps varied."""
+        settings, classifier = self.settings, self.classifier
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch([weight.value for weight in self._ascending()])
+            warped, leaning = self.transform(images[::2], seed)
+            logits = classifier.head(classifier.backbone(warped, training=False))
+            errors = losses.smoothed_loss(logits, labels[::2], settings.label_smoothing)
+            # In units of the loss, the penalty holds g equally early and late.
+            unit = tf.stop_gradient(tf.reduce_mean(errors)) + 1e-6
+            gain = errors / unit - settings.adversary_penalty * losses.drift_penalty(leaning)
+            objective = tf.reduce_mean(weights[::2] * gain)
+        return losses.gradients(tape, objective, self._ascending())
 
     def test_step(self, data: Any) -> dict[str, tf.Tensor]:
         images, labels, weights, _ = self._unpack(data)
         logits = self.classifier.head(self.classifier.backbone(centred(images), training=False))
-        errors = losses.classification_loss(logits, labels)
-        return self._logs(["loss", "accuracy"], errors, logits, labels, weights)
+        return self._logs(["loss", "accuracy"], logits, labels, weights)
 
     def _unpack(self, data: Any) -> Batch:
         batch = unpack(data, len(self.classifier.class_names))
@@ -141,8 +191,7 @@ class ITN(keras.Model):
         return batch
 
     def _descending(self) -> list[keras.Variable]:
-        critic = self.introspector.trainable_weights if self.introspector else []
-        return [*self.classifier.trainable_weights, *critic]
+        return [*self.classifier.trainable_weights, *(self.source.taught() if self.source else ())]
 
     def _ascending(self) -> list[keras.Variable]:
         return self.adversary.trainable_weights if self.adversary else []
@@ -150,12 +199,11 @@ class ITN(keras.Model):
     def _logs(
         self,
         names: Sequence[str],
-        errors: tf.Tensor,
         logits: tf.Tensor,
         labels: tf.Tensor,
         weights: tf.Tensor,
     ) -> dict[str, tf.Tensor]:
-        self.means["loss"].update_state(errors, weights)
+        self.means["loss"].update_state(losses.classification_loss(logits, labels), weights)
         self.means["accuracy"].update_state(labels, logits, weights)
         logs = {name: self.means[name].result() for name in names}
         if self._compile_metrics:
@@ -205,10 +253,13 @@ class ITN(keras.Model):
             "name": self.name,
             "backbone": keras.saving.serialize_keras_object(self.classifier.backbone),
             "classes": list(self.classifier.class_names),
+            "ranges": self.ranges.flat(),
         }
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        return cls(
-            **config | {"backbone": keras.saving.deserialize_keras_object(config["backbone"])}
-        )
+        config = config | {"backbone": keras.saving.deserialize_keras_object(config["backbone"])}
+        ranges = WarpSettings.create(**config.pop("ranges"))
+        model = cls(**config)
+        model._use(ranges)
+        return model

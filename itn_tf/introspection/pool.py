@@ -29,14 +29,21 @@ class Pool(keras.Layer):
         self.scores = zeros("scores", _SCORES_KEPT)
         self.rounds = zeros("rounds", dtype="int64")
 
+    def slots(self) -> tf.Tensor:
+        """Where this replica's next chains are kept."""
+        return self._places() % self.settings.pool_size
+
+    def _places(self) -> tf.Tensor:
+        chains = self.settings.chains
+        return self.written + tf.cast(replicas.index() * chains + tf.range(chains), tf.int64)
+
     def starts(self, positives: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
         """This replica's next chains; empty slots, and a random few, start from p₀⁻."""
         chains, size = self.settings.chains, self.settings.pool_size
         restart_seed, start_seed = tf.unstack(tf.random.split(seed))
-        places = self.written + tf.cast(replicas.index() * chains + tf.range(chains), tf.int64)
         restart = tf.random.stateless_uniform([chains], restart_seed) < self.settings.restart_share
-        fresh = (restart | (places < size))[:, None, None, None]
-        kept = tf.gather(self.images.value, places % size)
+        fresh = (restart | (self._places() < size))[:, None, None, None]
+        kept = tf.gather(self.images.value, self.slots())
         starts = tf.where(fresh, gaussian_starts(positives, chains, start_seed), kept)
         return tf.ensure_shape(starts, [chains, *positives.shape[1:]])
 

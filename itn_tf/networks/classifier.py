@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any, Self
 
 import keras
@@ -13,6 +14,11 @@ import itn_tf.networks.heads
 import itn_tf.networks.normalization  # noqa: F401
 from itn_tf.data.batches import in_batches
 from itn_tf.data.pixels import Shape
+from itn_tf.data.stored import Images
+from itn_tf.networks.embedding import with_embedding
+from itn_tf.networks.prototypes import Prototypes
+
+_LAYERS = ("backbone", "head", "prototypes")
 
 
 def centred(images: tf.Tensor) -> tf.Tensor:
@@ -26,33 +32,60 @@ class Classifier(keras.Model):
 
     Args:
         backbone: from images in [-1, 1] to `[N, D]` features.
-        head: from features to `[N, K]` logits.
+        head: to `[N, K]` logits; with `None`, the prototypes give them.
         class_names: the `K` names.
+        prototypes: they give familiarity. They need a backbone that `with_embedding` takes.
+        reads: the head's input, `features` or `embeddings`.
+        resize: how a picture of another size is to be fitted.
     """
 
     def __init__(
-        self, backbone: keras.Layer, head: keras.Layer, class_names: Sequence[str], **kwargs: Any
+        self,
+        backbone: keras.Layer,
+        head: keras.Layer | None,
+        class_names: Sequence[str],
+        prototypes: Prototypes | None = None,
+        reads: str = "features",
+        resize: str = "auto",
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.backbone = backbone
-        self.head = head
+        self.backbone, self.prototypes = backbone, prototypes
+        self.head: Any = head
         self.class_names = tuple(map(str, class_names))
+        self.reads, self.resize = reads, resize
+        # Keras must not see a second model of the same layers, or it would store that too.
+        self.untracked = SimpleNamespace(body=with_embedding(backbone) if prototypes else backbone)
 
     def build(self, input_shape: tuple[Any, ...]) -> None:
         self.image_shape: Shape = tuple(input_shape[1:])
-        features = self.backbone(keras.Input(self.image_shape))
-        if len(features.shape) != 2:
+        outputs = self._named(self.untracked.body(keras.Input(self.image_shape)))
+        if len(outputs["features"].shape) != 2:
             raise ValueError(
-                f"The backbone must give [N, D] features, but gives {features.shape}. "
+                f"The backbone must give [N, D] features, but gives {outputs['features'].shape}. "
                 "End it with Flatten or GlobalAveragePooling2D."
             )
-        self.feature_size = features.shape[1]
-        self.head(features)
+        self.feature_size = outputs["features"].shape[1]
+        if self.head:
+            self.head(outputs[self.reads])
 
     def call(self, images: tf.Tensor) -> tf.Tensor:
-        return tf.nn.softmax(self.head(self.backbone(centred(images), training=False)))
+        return self.answers(images)["probabilities"]
 
-    def probabilities(self, images: np.ndarray) -> np.ndarray:
+    def answers(self, images: tf.Tensor, body: keras.Layer | None = None) -> dict[str, tf.Tensor]:
+        """`probabilities` and, with prototypes, `familiarity`. `body` replaces `untracked.body`."""
+        outputs = self._named((body or self.untracked.body)(centred(images), training=False))
+        found = {}
+        if self.prototypes:
+            logits, found["familiarity"] = self.prototypes(outputs["embeddings"])
+        if self.head:
+            logits = self.head(outputs[self.reads])
+        return found | {"probabilities": tf.nn.softmax(logits)}
+
+    def _named(self, outputs: Any) -> dict[str, tf.Tensor]:
+        return dict(outputs) if self.prototypes else {"features": outputs}
+
+    def probabilities(self, images: Images) -> np.ndarray:
         """`[N, K]` for any number of images."""
         return in_batches(self._compiled, images)
 
@@ -61,13 +94,12 @@ class Classifier(keras.Model):
         return tf.function(self.call, autograph=False, reduce_retracing=True)
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {
-            "backbone": keras.saving.serialize_keras_object(self.backbone),
-            "head": keras.saving.serialize_keras_object(self.head),
-            "class_names": list(self.class_names),
-        }
+        config = {k: keras.saving.serialize_keras_object(getattr(self, k)) for k in _LAYERS}
+        config |= {"class_names": list(self.class_names), "reads": self.reads}
+        return super().get_config() | config | {"resize": self.resize}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        parts = {k: keras.saving.deserialize_keras_object(config[k]) for k in ("backbone", "head")}
-        return cls(**config | parts)
+        return cls(
+            **config | {k: keras.saving.deserialize_keras_object(config[k]) for k in _LAYERS}
+        )

@@ -1,5 +1,7 @@
 """ImageNet ResNet-18 and ResNet-34 from PyTorch weights in a safetensors file."""
 
+import re
+from functools import cache
 from pathlib import Path
 
 import keras
@@ -14,8 +16,22 @@ from itn_tf.networks.backbones import RESNET_BLOCKS, imagenet_resnet
 _BN_VECTORS = ("weight", "bias", "running_mean", "running_var")
 
 
-def download_weights(name: str) -> Path:
-    """The cached weights of a Hugging Face model, such as `timm/resnet18.a1_in1k`."""
+def is_weights(name: str) -> bool:
+    """Whether a name is that of a file, or looks like a hub's and not like a path."""
+    path = Path(name).expanduser()
+    is_local = path.is_dir() or path.parent.is_dir()
+    return path.is_file() or (not is_local and bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+", name)))
+
+
+def find_weights(name: str) -> Path:
+    """A local file, or the cached weights of a hub model such as `timm/resnet18.a1_in1k`."""
+    if Path(name).expanduser().is_file():
+        return Path(name).expanduser()
+    return _download(name)
+
+
+@cache
+def _download(name: str) -> Path:
     from huggingface_hub import hf_hub_download
 
     try:
@@ -23,7 +39,8 @@ def download_weights(name: str) -> Path:
     except Exception as error:  # The hub's errors and its HTTP client's share no base class.
         raise UserError(
             f"{name} is not on disk, and cannot be downloaded from the Hugging Face hub "
-            f"({type(error).__name__}). Check the name, or give a local .safetensors file."
+            f"({type(error).__name__}). Check the name and the network, or give a local "
+            ".safetensors file."
         ) from error
 
 

@@ -1,6 +1,5 @@
-"""Measures a SavedModel's error on clean and on warped images."""
+"""Measures a SavedModel's error on clean, warped, relit and blurred images."""
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,97 +7,111 @@ from typing import Any
 import numpy as np
 
 from itn_tf.data.labelled import Labelled
-from itn_tf.data.pixels import Shape, choose_shape, conform_array
+from itn_tf.data.pixels import choose_shape, conform_array, is_large
 from itn_tf.data.sources import read_source, test_split
 from itn_tf.files import write_json, write_text
+from itn_tf.knowledge.statistics import KNOWLEDGE, Knowledge
+from itn_tf.robustness.comparison import compare
+from itn_tf.robustness.measures import SWEEP, Warped, blur_errors, sweeps, under, warp_errors
 from itn_tf.robustness.report import Failures, evaluation_report
 from itn_tf.robustness.settings import EvaluateSettings
 from itn_tf.robustness.test_sets import make_test_set, warp_pixels
 from itn_tf.runs.folder import FolderFormat
+from itn_tf.runs.judging import judge
 from itn_tf.runs.progress import progress_bar
 from itn_tf.serving.prediction import ServedClassifier
 from itn_tf.warps.families import Warp
 
 EVALUATION = FolderFormat("evaluation", version=1)
-# Amounts for the plots of one parameter; they go on to twice its range.
-SWEEP = (-2.0, -1.5, -1.0, -0.5, 0.0, 0.5, 1.0, 1.5, 2.0)
-_SWEPT_IMAGES = 250
 _FAILURES = 20
+_LIGHTINGS = 4
 
 
 def evaluate_model(**flags: Any) -> dict[str, Any]:
     """Does what `python -m itn_tf.evaluate` does, with its flags as keywords."""
     settings = EvaluateSettings.create(**flags)
-    folder, random = Path(settings.out).expanduser(), np.random.default_rng(settings.seed)
+    folder = Path(settings.out).expanduser()
     EVALUATION.refuse_foreign(folder)
-    model = ServedClassifier(settings.model)
-    data = _read(settings, model.image_shape, random).renumbered(model.class_names, settings.data)
-    identity = {"model": model.digest(), "images": data.digest()} | settings.flat(locations=False)
+    paths = list(filter(None, (settings.model, settings.baseline)))
+    models = list(map(ServedClassifier, paths))
+    found = [_read(settings, *pair) for pair in zip(models, paths, strict=True)]
+    learned = np.any([was_learned for _, was_learned in found], 0)
+    rows = np.flatnonzero(~learned | learned.all())
+    sets = [data[rows].renumbered(models[0].class_names, settings.data) for data, _ in found]
+    identity = {"models": [model.digest() for model in models], "images": sets[0].digest()}
 
-    with EVALUATION.claim(folder, identity):
-        warp = Warp(settings.warps)
-        predicted = model.probabilities(data.images).argmax(1)
-        some = data[random.permutation(len(data))[: settings.warped_images]]
-        swept = some[:_SWEPT_IMAGES]
-        with progress_bar(
-            "Evaluating", settings.draws + len(warp.parameters) * len(SWEEP), unit="warp"
-        ) as bar:
-
-            def under(images: Labelled, amounts: np.ndarray) -> np.ndarray:
-                bar.update()
-                tiled = np.tile(amounts, (len(images), 1))
-                return model.probabilities(warp_pixels(warp, images.images, tiled))
-
-            # The same seed gives every model the same warps.
-            draws = np.random.default_rng([settings.seed, 1]).uniform(
-                -1, 1, (settings.draws, len(warp.parameters))
+    with EVALUATION.claim(folder, identity | settings.flat(locations=False)):
+        model, data = models[0], sets[0]
+        probabilities = model.probabilities(data.images)
+        judged, sections = judge(data, probabilities)
+        metrics = {"clean_error": judged.pop("test_error"), "images": len(data)}
+        metrics["training_images"] = int(learned.sum())
+        metrics["training_images_left_out"] = not learned.all()
+        changed, failures = _under_changes(model, data, settings)
+        metrics |= changed | judged
+        if settings.baseline:
+            before = models[1].probabilities(sets[1].images)
+            answers = np.array(models[1].class_names)[before.argmax(1)]
+            metrics["baseline"], compared = compare(
+                data, probabilities, answers, models[1].class_names
             )
-            probabilities = np.stack([under(some, amounts) for amounts in draws])
-            sweeps = _sweeps(partial(under, swept), swept.labels, warp)
-        wrong = probabilities.argmax(2) != some.labels
-        metrics = {
-            "clean_error": float(np.mean(predicted != data.labels)),
-            "average_warp_error": float(wrong.mean()),
-            "worst_warp_error": float(wrong.any(0).mean()),
-            "images": len(data),
-            "warped_images": len(some),
-            "sweep_amounts": SWEEP,
-            "sweep_errors": sweeps,
-        }
-        failures = _failures(warp, some, draws, probabilities)
-        write_text(
-            folder / "report.html", evaluation_report(settings, metrics, data, predicted, failures)
-        )
+            sections = [*compared, *sections]
+        report = evaluation_report(settings, metrics, data, failures, sections)
+        write_text(folder / "report.html", report)
         write_json(folder / "metrics.json", metrics)
     return metrics
 
 
-def _read(settings: EvaluateSettings, shape: Shape, random: np.random.Generator) -> Labelled:
-    if settings.test_set == "none":
-        return test_split(read_source(settings.data, lambda _: shape))
-    data = test_split(read_source(settings.data, partial(choose_shape, size=None)))
-    images = make_test_set(settings.test_set, data.images, random)
-    return Labelled(conform_array(images, shape), data.labels, data.class_names)
+def _read(
+    settings: EvaluateSettings, model: ServedClassifier, path: str
+) -> tuple[Labelled, np.ndarray]:
+    """The images as the model takes them, and whether its run learned from each."""
+    shape, is_plain = model.image_shape, settings.test_set == "none"
+    rule = (lambda _: shape) if is_plain else partial(choose_shape, size=None)
+    data, run = test_split(read_source(settings.data, rule, model.resize)), Path(path).expanduser()
+    learned = np.zeros(len(data), bool)
+    if (run / KNOWLEDGE).exists():
+        learned = np.isin(data.marks(), Knowledge.load(run).marks)
+    if not is_plain:
+        made = make_test_set(
+            settings.test_set, data.images[:], np.random.default_rng(settings.seed)
+        )
+        data = Labelled(conform_array(made, shape), data.labels, data.class_names, data.files)
+    return data, learned
 
 
-def _sweeps(
-    under: Callable[[np.ndarray], np.ndarray], labels: np.ndarray, warp: Warp
-) -> dict[str, list[float]]:
-    """The error as each parameter alone goes through `SWEEP`."""
-    return {
-        name: [float(np.mean(under(amount * axis).argmax(1) != labels)) for amount in SWEEP]
-        for name, axis in zip(warp.parameters, np.eye(len(warp.parameters)), strict=True)
-    }
+def _under_changes(
+    model: ServedClassifier, data: Labelled, settings: EvaluateSettings
+) -> tuple[dict[str, Any], Failures]:
+    random, ranges = np.random.default_rng(settings.seed), settings.warps
+    count = settings.warped_images or (60 if is_large(data.shape) else 1000)
+    some = data[random.permutation(len(data))[:count]]
+    swept = some[: max(20, count // 4)]
+    warp, lighting = Warp(ranges), Warp(ranges.having({"warp": ("lighting",)}))
+    with progress_bar("Evaluating", 4, unit="part") as bar:
+        metrics: dict[str, Any] = {"warped_images": len(some), "sweep_amounts": SWEEP}
+        errors, corners = warp_errors(
+            model.probabilities, some, warp, settings.draws, settings.seed
+        )
+        bar.update(2)
+        lightings = random.choice([-1.0, 1.0], (_LIGHTINGS, len(lighting.parameters)))
+        relit = under(model.probabilities, some, lighting, lightings)
+        metrics |= errors | {"lighting_error": float(relit.wrong.mean())}
+        metrics |= blur_errors(model.probabilities, some, swept)
+        bar.update()
+        metrics["sweep_errors"] = sweeps(model.probabilities, swept, warp)
+        if "lighting" not in ranges.warp:
+            metrics["sweep_errors"] |= sweeps(model.probabilities, swept, lighting)
+        bar.update()
+    return metrics, _failures(warp, some, corners)
 
 
-def _failures(warp: Warp, data: Labelled, draws: np.ndarray, probabilities: np.ndarray) -> Failures:
+def _failures(warp: Warp, data: Labelled, tried: Warped) -> Failures:
     """The images whose worst warp makes the model surest of a wrong class."""
-    rows = np.arange(len(data))
-    sureness = probabilities.max(2) * (probabilities.argmax(2) != data.labels)
+    sureness = tried.probabilities.max(2) * tried.wrong
     worst = sureness.argmax(0)
-    rows = np.argsort(-sureness[worst, rows], kind="stable")[:_FAILURES]
+    rows = np.argsort(-sureness.max(0), kind="stable")[:_FAILURES]
     rows = rows[sureness[worst[rows], rows] > 0]
-    warped = (
-        warp_pixels(warp, data.images[rows], draws[worst[rows]]) if len(rows) else data.images[rows]
-    )
-    return Failures(data[rows], warped, probabilities[worst[rows], rows])
+    images = data.images[rows]
+    warped = warp_pixels(warp, images, tried.amounts[worst[rows]]) if len(rows) else images
+    return Failures(data[rows], warped, tried.probabilities[worst[rows], rows])

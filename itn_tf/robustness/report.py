@@ -1,6 +1,6 @@
 """The report of `evaluate`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from itn_tf.data.labelled import Labelled
 from itn_tf.robustness.settings import EvaluateSettings
-from itn_tf.runs.report import Section, confusion_section, figure_png, grid_png, render
+from itn_tf.runs.report import Section, figure_png, render, small_grid_png
 from itn_tf.warps.settings import WarpSettings
 
 
@@ -22,19 +22,21 @@ def evaluation_report(
     settings: EvaluateSettings,
     metrics: Mapping[str, Any],
     data: Labelled,
-    predicted: np.ndarray,
     failures: Failures,
+    judged: Sequence[Section],
 ) -> str:
     summary = (
         f"Clean error {metrics['clean_error']:.2%} on {len(data):,} images. Under {settings.draws} "
         f"random warps of {metrics['warped_images']:,} of them, the average error is "
         f"{metrics['average_warp_error']:.2%}, "
-        f"and {metrics['worst_warp_error']:.2%} fail at least once."
+        f"and {metrics['worst_warp_error']:.2%} fail under one of those or at a corner of the "
+        f"ranges. Relit, the error is {metrics['lighting_error']:.2%}, and blurred, "
+        f"{metrics['blur_error']:.2%}. {training_note(metrics)}"
     )
     names = data.class_names
     table: list[list[Any]] = [["Class", "Image, and its warp", "Answer", "Probability"]]
     for i, probabilities in enumerate(failures.probabilities):
-        pair = grid_png(np.stack([failures.originals.images[i], failures.warped[i]])[None])
+        pair = small_grid_png(np.stack([failures.originals.images[i], failures.warped[i]])[None])
         answer = names[probabilities.argmax()], f"{probabilities.max():.0%}"
         table.append([names[failures.originals.labels[i]], pair, *answer])
     sweeps = _sweeps_png(metrics, settings.warps, data.shape[:2])
@@ -45,24 +47,34 @@ def evaluation_report(
             sweeps,
         ),
         Section("Worst failures", table=table) if table[1:] else Section("Worst failures", "None."),
-        confusion_section("Confusion matrix (clean)", data.labels, predicted, names),
+        *judged,
     ]
     return render("Evaluation under warps", summary, sections, settings.flagfile())
 
 
+def training_note(metrics: Mapping[str, Any]) -> str:
+    if not metrics["training_images"]:
+        return ""
+    if metrics["training_images_left_out"]:
+        return f"{metrics['training_images']:,} images that were trained on are left out."
+    return "All of these images were trained on, so the errors are too low."
+
+
 def _sweeps_png(metrics: Mapping[str, Any], ranges: WarpSettings, size: tuple[int, int]) -> bytes:
     units = {
-        "rotation": (ranges.max_rotation, "degrees"),
-        "shear": (ranges.max_shear, "factor"),
-        "zoom x": (np.log2(ranges.max_zoom), "doublings"),
-        "zoom y": (np.log2(ranges.max_zoom), "doublings"),
-        "shift x": (ranges.max_shift * size[1], "pixels"),
-        "shift y": (ranges.max_shift * size[0], "pixels"),
+        "rotation": (ranges.range("max_rotation"), "degrees"),
+        "shear": (ranges.range("max_shear"), "factor"),
+        "zoom x": (np.log2(ranges.range("max_zoom")), "doublings"),
+        "zoom y": (np.log2(ranges.range("max_zoom")), "doublings"),
+        "shift x": (ranges.range("max_shift") * size[1], "pixels"),
+        "shift y": (ranges.range("max_shift") * size[0], "pixels"),
+        "brightness": (255 * ranges.range("max_brightness"), "levels"),
+        "contrast": (np.log2(ranges.range("max_contrast")), "doublings"),
     }
     sweeps = metrics["sweep_errors"]
-    rows = -(-len(sweeps) // 3)
+    rows = len(sweeps) // 3 + 1
     figure = Figure(figsize=(9.6, 2.2 * rows), layout="constrained")
-    top = max(1, 105 * np.max(list(sweeps.values())))
+    top = max(1, 105 * max(map(max, [*sweeps.values(), metrics["blur_errors"]])))
     for place, (name, errors) in enumerate(sweeps.items(), 1):
         limit, unit = units.get(name, (1, "share of the range"))
         axes = figure.add_subplot(
@@ -70,4 +82,8 @@ def _sweeps_png(metrics: Mapping[str, Any], ranges: WarpSettings, size: tuple[in
         )
         axes.axvspan(-limit, limit, color="0.92")
         axes.plot(limit * np.array(metrics["sweep_amounts"]), 100 * np.array(errors), ".-")
+    axes = figure.add_subplot(
+        rows, 3, len(sweeps) + 1, title="blur", xlabel="pixels", ylabel="error (%)", ylim=(0, top)
+    )
+    axes.plot(metrics["blur_pixels"], 100 * np.array(metrics["blur_errors"]), ".-")
     return figure_png(figure)

@@ -4,12 +4,18 @@ from dataclasses import dataclass
 
 from itn_tf.data.settings import SOURCES
 from itn_tf.settings import REQUIRED, Settings, setting
-from itn_tf.warps.settings import WarpSettings
+from itn_tf.warps.settings import WarpSettings, families
+
+
+@dataclass(frozen=True, kw_only=True)
+class TestedWarps(WarpSettings):
+    warp: tuple[str, ...] = families("affine")
 
 
 @dataclass(frozen=True, kw_only=True)
 class EvaluateSettings(Settings):
     model: str = setting(REQUIRED, "A run folder or a SavedModel.", location=True)
+    baseline: str = setting("", "An older model to compare with.", location=True)
     data: str = setting(
         REQUIRED, f"Its test split, or all if it has none: {SOURCES}.", location=True
     )
@@ -19,7 +25,11 @@ class EvaluateSettings(Settings):
         "First make one of the paper's test sets of the images.",
         choices=("none", "affnist", "ddt", "ddt_st"),
     )
-    warps: WarpSettings
-    draws: int = setting(24, "How many warps each image is tried under.", least=1)
-    warped_images: int = setting(1000, "How many random images are tried under them.", least=1)
+    warps: TestedWarps
+    draws: int = setting(
+        24, "How many random warps, and how many corners of their ranges.", least=1
+    )
+    warped_images: int = setting(
+        0, "How many images are tried under them; 0 gives 1,000, or 60 photos."
+    )
     seed: int = setting(0, "Seeds the warps and that choice of images.", most=2**31 - 1)

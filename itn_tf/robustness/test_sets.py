@@ -7,7 +7,10 @@ import tensorflow as tf
 from scipy import ndimage
 
 from itn_tf.data.batches import in_batches
+from itn_tf.data.pixels import as_pixels
+from itn_tf.data.stored import Images
 from itn_tf.errors import UserError
+from itn_tf.networks.classifier import centred
 from itn_tf.warps.families import Warp
 from itn_tf.warps.settings import WarpSettings
 
@@ -35,12 +38,11 @@ def make_test_set(name: str, images: np.ndarray, random: np.random.Generator) ->
     return np.stack([_placed(x, _DDT_FRAME, random) for x in warp_pixels(warp, images, amounts)])
 
 
-def warp_pixels(warp: Warp, images: np.ndarray, amounts: np.ndarray) -> np.ndarray:
+def warp_pixels(warp: Warp, images: Images, amounts: np.ndarray) -> np.ndarray:
     """`warp` for any number of uint8 images."""
 
     def warped(images: np.ndarray, amounts: np.ndarray) -> np.ndarray:
-        pixels = warp(tf.cast(images, tf.float32), tf.cast(amounts, tf.float32))
-        return np.asarray(np.rint(pixels), np.uint8)
+        return as_pixels(warp(centred(images), tf.cast(amounts, tf.float32)))
 
     return in_batches(warped, images, amounts)
 

@@ -1,13 +1,15 @@
 """The one checkpoint of a run: every variable of a Keras model, and the loop's progress."""
 
+import io
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-import h5py
 import keras
+import numpy as np
 
-from itn_tf.files import check_version, reading, replacing
+from itn_tf.files import check_version, read_arrays, reading, write_arrays
+from itn_tf.runs.team import Team
 
 _VERSION = 1
 
@@ -22,28 +24,38 @@ class Progress:
 
 
 def checkpoint_path(run: Path) -> Path:
-    return run / "checkpoints" / "last.weights.h5"
+    return run / "checkpoints" / "last.npz"
 
 
-def save_checkpoint(model: keras.Model, progress: Progress, run: Path) -> None:
-    with replacing(checkpoint_path(run)) as draft:
-        model.save_weights(draft)
-        with h5py.File(draft, "a") as file:
-            file.attrs["version"] = _VERSION
-            file.attrs["progress"] = json.dumps(asdict(progress))
-            file.attrs["metrics"] = [variable.numpy() for variable in model.metrics_variables]
+def read_state(model: keras.Model) -> dict[str, np.ndarray]:
+    """The values to store. Metrics are summed over workers, so all of them must call this."""
+    return {name: variable.numpy() for name, variable in _variables(model).items()}
 
 
-def restore_checkpoint(model: keras.Model, run: Path) -> Progress:
-    """Loads the run's checkpoint, if it has one, into a built and compiled model."""
+def save_checkpoint(state: dict[str, np.ndarray], progress: Progress, run: Path) -> None:
+    notes = {"version": _VERSION, "progress": json.dumps(asdict(progress))}
+    write_arrays(checkpoint_path(run), state | notes)
+
+
+def restore_checkpoint(model: keras.Model, run: Path, team: Team) -> Progress:
+    """Loads the chief's checkpoint, if it has one, into a built and compiled model."""
     path = checkpoint_path(run)
-    if not path.exists():
+    contents = team.gather(path.read_bytes() if team.is_chief and path.exists() else b"")[0]
+    if not contents:
         return Progress()
     with reading(path, "It is damaged; delete it to train from the start."):
-        with h5py.File(path) as file:
-            check_version(path, file.attrs["version"], _VERSION)
-            progress = Progress(**json.loads(file.attrs["progress"]))
-            for variable, value in zip(model.metrics_variables, file.attrs["metrics"], strict=True):
-                variable.assign(value)
-        model.load_weights(path)
-    return progress
+        arrays = read_arrays(io.BytesIO(contents))
+        check_version(path, int(arrays["version"]), _VERSION)
+        for name, variable in _variables(model).items():
+            variable.assign(arrays[name])
+        return Progress(**json.loads(str(arrays["progress"])))
+
+
+def _variables(model: keras.Model) -> dict[str, keras.Variable]:
+    """Named by place, because Keras numbers the names of layers anew in each process."""
+    groups = {"weights": model.weights, "metrics": model.metrics_variables}
+    for layer in model._flatten_layers():
+        for name, value in vars(layer).items():
+            if isinstance(value, keras.Optimizer):
+                groups[name] = value.variables
+    return {f"{k}/{i}": variable for k, group in groups.items() for i, variable in enumerate(group)}

@@ -7,28 +7,32 @@ import keras
 
 from itn_tf.errors import UserError
 from itn_tf.files import read_json, reading, replacing, write_json, write_text
+from itn_tf.knowledge.statistics import KNOWLEDGE, Knowledge
 from itn_tf.networks.classifier import Classifier
 from itn_tf.runs.folder import RUN
-from itn_tf.serving.signatures import write_saved_model
+from itn_tf.serving.signatures import export_classifier
 
 MODEL = "model.keras"
 METRICS = "metrics.json"
 REPORT = "report.html"
 
 
-def finish_run(run: Path, classifier: Classifier, report: str, metrics: dict[str, Any]) -> None:
+def finish_run(
+    run: Path, classifier: Classifier, knowledge: Knowledge, report: str, metrics: dict[str, Any]
+) -> None:
     """Stores the results. The metrics come last, and mark the run as finished."""
     with replacing(run / MODEL) as draft:
         classifier.save(draft)
+    knowledge.save(run)
     if not (run / "export" / "1").exists():
-        write_saved_model(classifier, run / "export" / "1")
+        export_classifier(classifier, run / "export" / "1")
     write_text(run / REPORT, report)
     write_json(run / METRICS, metrics)
 
 
 def finished_metrics(run: Path) -> dict[str, Any] | None:
     """The metrics of a run that is finished and whole."""
-    if not all((run / name).exists() for name in (MODEL, "export/1", REPORT, METRICS)):
+    if not all((run / name).exists() for name in (MODEL, KNOWLEDGE, "export/1", REPORT, METRICS)):
         return None
     return read_json(run / METRICS)
 

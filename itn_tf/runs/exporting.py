@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
-from itn_tf.errors import UserError
 from itn_tf.networks.classifier import Classifier
 from itn_tf.runs.classifier_run import load_classifier
-from itn_tf.serving.signatures import write_saved_model
-from itn_tf.serving.versions import next_version
+from itn_tf.serving.signatures import export_classifier
+from itn_tf.serving.writing import new_version
 
 
 def export_model(model: str | Path | Classifier, out: str | Path) -> Path:
@@ -16,11 +15,7 @@ def export_model(model: str | Path | Classifier, out: str | Path) -> Path:
         model: a finished run folder, or the `classifier` of a trained `ITN`.
         out: the base path.
     """
-    base = Path(out).expanduser()
-    if base.is_file() or (base / "saved_model.pb").exists():
-        raise UserError(f"--out={base} is not a base path. Give a folder for numbered versions.")
     classifier = model if isinstance(model, Classifier) else load_classifier(model)
-    base.mkdir(parents=True, exist_ok=True)
-    version = next_version(base)
-    write_saved_model(classifier, version)
+    with new_version(Path(out).expanduser()) as version:
+        export_classifier(classifier, version)
     return version

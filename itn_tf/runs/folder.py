@@ -22,6 +22,7 @@ class FolderFormat:
 
     kind: str
     version: int
+    early: tuple[str, ...] = ()  # What other processes may write before the folder is claimed.
 
     def manifest(self, folder: Path) -> Path:
         return folder / f"{self.kind}.json"
@@ -42,7 +43,8 @@ class FolderFormat:
         if not folder.exists() or self.manifest(folder).is_file():
             return
         if not folder.is_dir() or any(
-            p.name not in _IGNORED and not p.name.startswith(DRAFT) for p in folder.iterdir()
+            p.name not in (*_IGNORED, *self.early) and not p.name.startswith(DRAFT)
+            for p in folder.iterdir()
         ):
             raise UserError(
                 f"--out={folder} already holds other files. Give a new or empty folder."

@@ -11,13 +11,28 @@ import tensorflow as tf
 
 from itn_tf.errors import DivergenceError
 from itn_tf.runs import replicas
-from itn_tf.runs.checkpoint import Progress, checkpoint_path, restore_checkpoint, save_checkpoint
+from itn_tf.runs.checkpoint import (
+    Progress,
+    checkpoint_path,
+    read_state,
+    restore_checkpoint,
+    save_checkpoint,
+)
 from itn_tf.runs.progress import progress_bar
+from itn_tf.runs.team import Team
 
 CHECKPOINT_SECONDS = 15.0
 _LOG_POINTS = 25
 
 Batch = tuple[np.ndarray, ...]
+
+
+def warm_cosine(peak: float, steps: int) -> keras.optimizers.schedules.LearningRateSchedule:
+    """A learning rate that rises for a twentieth of the steps, and then decays to 0."""
+    warm_up = steps // 20
+    return keras.optimizers.schedules.CosineDecay(
+        0.0 if warm_up else peak, steps - warm_up, warmup_target=peak, warmup_steps=warm_up
+    )
 
 
 def compiled_step(model: keras.Model) -> Callable[[Batch], dict[str, tf.Tensor]]:
@@ -50,18 +65,21 @@ def run_training(
         batch_at: a step's batch; the same whenever it is asked for.
         monitor: further figures to log, such as a held-out error.
     """
-    with model.distribute_strategy.scope():
-        progress = restore_checkpoint(model, run)
+    team = Team(model.distribute_strategy)
+    with team.strategy.scope():
+        progress = restore_checkpoint(model, run, team)
     if progress.step >= steps:
         return progress
     step = compiled_step(model)
-    log_every = max(math.ceil(steps / _LOG_POINTS), 1)
-    writer = tf.summary.create_file_writer(str(run / "logs"))
+    log_every = max(math.ceil(steps / _LOG_POINTS), min(steps // 10, 10), 1)
+    writer = tf.summary.create_noop_writer()
+    if team.is_chief:
+        writer = tf.summary.create_file_writer(str(run / "logs"))
     with writer.as_default(), progress_bar("Training", steps, progress.step) as bar:
         saved_at = -math.inf
         while progress.step < steps:
-            if time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
-                _save_if_finite(model, progress, run)
+            if team.chiefs(time.monotonic() - saved_at >= CHECKPOINT_SECONDS):
+                _save_if_finite(model, progress, run, team)
                 saved_at = time.monotonic()
             started = time.monotonic()
             logs = {name: float(value) for name, value in step(batch_at(progress.step)).items()}
@@ -69,7 +87,7 @@ def run_training(
             if not all(map(math.isfinite, logs.values())):
                 raise _divergence(progress, run)
             if progress.step % log_every == 0 or progress.step == steps:
-                logs |= monitor()
+                logs |= monitor() if team.is_chief else {}
                 for name, value in logs.items():
                     tf.summary.scalar(name, value, progress.step)
                 writer.flush()
@@ -79,14 +97,16 @@ def run_training(
             bar.set_postfix_str(f"loss {logs['loss']:.3f}", refresh=False)
             bar.update()
     writer.close()
-    _save_if_finite(model, progress, run)
+    _save_if_finite(model, progress, run, team)
     return progress
 
 
-def _save_if_finite(model: keras.Model, progress: Progress, run: Path) -> None:
-    if not all(np.isfinite(weights).all() for weights in model.get_weights()):
+def _save_if_finite(model: keras.Model, progress: Progress, run: Path, team: Team) -> None:
+    state = read_state(model)
+    if not all(np.isfinite(values).all() for values in state.values()):
         raise _divergence(progress, run)
-    save_checkpoint(model, progress, run)
+    if team.is_chief:
+        save_checkpoint(state, progress, run)
 
 
 def _divergence(progress: Progress, run: Path) -> DivergenceError:

@@ -1,19 +1,9 @@
 """What a step needs to give the same answer on one device or on many."""
 
 from collections.abc import Sequence
-from functools import cache
 
 import keras
 import tensorflow as tf
-
-
-@cache  # Two mirrored strategies in one process would reuse each other's collective keys.
-def make_strategy(name: str) -> tf.distribute.Strategy:
-    """The strategy that `--strategy` names. With no GPU, `mirrored` takes every logical CPU."""
-    if name == "single":
-        return tf.distribute.get_strategy()
-    devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
-    return tf.distribute.MirroredStrategy(devices)
 
 
 def count() -> int:

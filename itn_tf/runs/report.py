@@ -11,6 +11,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
+from itn_tf.data.pixels import choose_shape, conform_array
+
 
 @dataclass(frozen=True)
 class Section:
@@ -47,6 +49,13 @@ def grid_png(images: np.ndarray) -> bytes:
     file = io.BytesIO()
     Image.fromarray(sheet[..., 0] if channels == 1 else sheet).save(file, "PNG")
     return file.getvalue()
+
+
+def small_grid_png(images: np.ndarray) -> bytes:
+    """`grid_png`, with photographs shrunk."""
+    shape = choose_shape([images.shape[2:]], None)
+    flat = conform_array(images.reshape(-1, *images.shape[2:]), shape)
+    return grid_png(flat.reshape(*images.shape[:2], *shape))
 
 
 def curves_png(

@@ -10,25 +10,30 @@ import tensorflow as tf
 
 from itn_tf.data.batches import in_batches
 from itn_tf.data.pictures import PictureReader, find_pictures
+from itn_tf.data.stored import Images
 from itn_tf.errors import UserError
 from itn_tf.files import reading
 from itn_tf.serving.versions import find_saved_model
 
-_BATCH = 64
+_BATCH = 32
 
 
 class ServedClassifier:
     """The SavedModel that `--model` names, behind its signature `pixels`."""
 
     def __init__(self, model: str | Path) -> None:
-        folder, self.image_shape = find_saved_model(Path(model).expanduser())
+        folder, self.image_shape, self.resize = find_saved_model(Path(model).expanduser())
         with reading(folder, "The SavedModel is damaged; export it again."):
             self._loaded = tf.saved_model.load(str(folder))
         self._pixels = self._loaded.signatures["pixels"]
         names = self._pixels(images=np.zeros((1, *self.image_shape), np.uint8))["classes"][0]
         self.class_names = tuple(name.decode() for name in names.numpy())
 
-    def probabilities(self, images: np.ndarray) -> np.ndarray:
+    def answers(self, images: np.ndarray) -> dict[str, np.ndarray]:
+        """The signature's outputs for one batch."""
+        return {name: values.numpy() for name, values in self._pixels(images=images).items()}
+
+    def probabilities(self, images: Images) -> np.ndarray:
         return in_batches(lambda batch: self._pixels(images=batch)["probabilities"], images)
 
     def digest(self) -> str:
@@ -42,6 +47,7 @@ class Prediction(NamedTuple):
     path: str
     label: str
     probability: float
+    familiarity: float | None  # An export of a bare `ITN` has none.
 
 
 def predict_images(
@@ -64,8 +70,11 @@ def predict_images(
         files += found
     reader = PictureReader()
     for start in range(0, len(files), _BATCH):
-        if pictures := reader.pixels(files[start : start + _BATCH], classifier.image_shape):
-            rows = classifier.probabilities(np.stack([pixels for _, pixels in pictures]))
-            for (path, _), row in zip(pictures, rows, strict=True):
-                yield Prediction(str(path), classifier.class_names[row.argmax()], float(row.max()))
+        batch = files[start : start + _BATCH]
+        if pictures := list(reader.pixels(batch, classifier.image_shape, classifier.resize)):
+            answers = classifier.answers(np.stack([picture.pixels for _, picture in pictures]))
+            familiar = answers.get("familiarity", np.full(len(pictures), None)).tolist()
+            for i, (path, _) in enumerate(pictures):
+                label, probability = answers["label"][i].decode(), answers["probabilities"][i].max()
+                yield Prediction(str(path), label, float(probability), familiar[i])
     reader.report_broken()

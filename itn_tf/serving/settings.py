@@ -8,7 +8,7 @@ from itn_tf.settings import REQUIRED, Settings, setting
 @dataclass(frozen=True, kw_only=True)
 class PredictSettings(Settings):
     model: str = setting(REQUIRED, "A run folder, a SavedModel, or a base path of SavedModels.")
-    json: bool = setting(False, "Print JSON Lines of path, label and probability.")
+    json: bool = setting(False, "Print JSON Lines of path, label, probability and familiarity.")
 
 
 @dataclass(frozen=True, kw_only=True)

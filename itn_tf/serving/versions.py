@@ -21,13 +21,15 @@ def next_version(base: Path) -> Path:
     return base / str(max((int(folder.name) for folder in versions(base)), default=0) + 1)
 
 
-def find_saved_model(model: Path) -> tuple[Path, Shape]:
-    """A SavedModel itself, or the newest of a run folder or base path; and its input shape."""
+def find_saved_model(model: Path) -> tuple[Path, Shape, str]:
+    """A SavedModel itself, or the newest of a run folder or base path; its shape and resizing."""
     for folder in [model, *versions(model)[-1:], *versions(model / "export")[-1:]]:
         if (folder / "saved_model.pb").exists():
             with reading(folder / EXPORT_MANIFEST, "Give a SavedModel that itn_tf exported."):
                 manifest = json.loads((folder / EXPORT_MANIFEST).read_bytes())
                 check_version(folder, manifest["version"], EXPORT_VERSION)
-                return folder, tuple(manifest["image_shape"])
+                if "image_shape" not in manifest:
+                    raise UserError(f"{folder} is not a classifier. Give a run of train or adapt.")
+                return folder, tuple(manifest["image_shape"]), manifest["resize"]
     state = "holds no SavedModel" if model.exists() else "does not exist"
     raise UserError(f"--model={model} {state}. Give a finished run folder or a SavedModel.")

@@ -14,15 +14,14 @@ class Affine:
     parameters: Sequence[str] = ("rotation", "shear", "zoom x", "zoom y", "shift x", "shift y")
 
     def __init__(self, ranges: WarpSettings) -> None:
-        self.ranges = ranges
+        self.limits = [math.radians(ranges.range("max_rotation")), ranges.range("max_shear")]
+        self.limits += [math.log(ranges.range("max_zoom"))] * 2
+        self.shift = ranges.range("max_shift")
 
     def source(
         self, amounts: tf.Tensor, x: tf.Tensor, y: tf.Tensor, size: tuple[int, int]
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        ranges, (height, width) = self.ranges, size
-        limits = [math.radians(ranges.max_rotation), ranges.max_shear]
-        limits += [math.log(ranges.max_zoom)] * 2
-        limits += [ranges.max_shift * width, ranges.max_shift * height]
+        limits = [*self.limits, self.shift * size[1], self.shift * size[0]]
         values = tf.unstack((amounts * limits)[:, :, None, None], axis=1)
         angle, shear, log_zoom_x, log_zoom_y, shift_x, shift_y = values
         x, y = x - shift_x, y - shift_y

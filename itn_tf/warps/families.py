@@ -8,8 +8,10 @@ import tensorflow as tf
 from itn_tf.errors import UserError
 from itn_tf.warps.affine import Affine
 from itn_tf.warps.cpab import CPAB
+from itn_tf.warps.lighting import Lighting
+from itn_tf.warps.mirror import Mirror
 from itn_tf.warps.sampler import sample
-from itn_tf.warps.settings import WARP_NAMES, WarpSettings
+from itn_tf.warps.settings import EXTENTS, WARP_NAMES, WarpSettings
 
 
 class Family(Protocol):
@@ -30,33 +32,59 @@ class Family(Protocol):
         """
 
 
-_FAMILIES: dict[str, Callable[[WarpSettings], Family]] = {"affine": Affine, "cpab": CPAB}
+_FAMILIES: dict[str, Callable[[WarpSettings], Family]] = {
+    "affine": Affine,
+    "cpab": CPAB,
+    "mirror": Mirror,
+}
+_BUILT_IN = tuple(WARP_NAMES)
 
 
 def register_warp(name: str, family: Callable[[WarpSettings], Family]) -> None:
     """Makes `name` a choice of `warp`, in this process. `family` is called with the settings."""
-    if name in ("affine", "cpab") or not name.isidentifier():
+    if name in _BUILT_IN or not name.isidentifier():
         raise UserError(f"A warp family cannot be named {name!r}. Give a new, plain name.")
     _FAMILIES[name] = family
     WARP_NAMES[name] = None
 
 
 class Warp:
-    """The families that the settings name, applied in their order."""
+    """The families that the settings name, applied in their order, with lighting last."""
 
     def __init__(self, settings: WarpSettings) -> None:
-        self.families = [_FAMILIES[name](settings) for name in settings.warp]
-        self.parameters = [name for family in self.families for name in family.parameters]
+        active = {EXTENTS[n].family for n, v in settings.ranges().items() if v != EXTENTS[n].rest}
+        self.parameters: list[str] = []
+        # A family whose ranges change nothing keeps its parameters, but costs no time.
+        self._moves: list[tuple[Family, slice]] = []
+        for name in settings.warp:
+            if name in _FAMILIES:
+                family, first = _FAMILIES[name](settings), len(self.parameters)
+                self.parameters += family.parameters
+                if name in active or name not in _BUILT_IN:
+                    self._moves.append((family, slice(first, len(self.parameters))))
+        self._lighting = Lighting(settings) if "lighting" in active else None
+        self.parameters += Lighting.parameters if "lighting" in settings.warp else ()
+        self.is_built_in = set(settings.warp) <= set(_BUILT_IN)
 
     def __call__(self, images: tf.Tensor, amounts: tf.Tensor) -> tf.Tensor:
-        """Warps `[N, H, W, C]` images by `[N, len(parameters)]` amounts."""
-        height, width = images.shape[1:3]
-        centre_x, centre_y = (width - 1) / 2, (height - 1) / 2
-        shape = tf.shape(images)[:3]
-        x = tf.broadcast_to(tf.range(width, dtype=images.dtype) - centre_x, shape)
-        y = tf.broadcast_to(tf.range(height, dtype=images.dtype)[:, None] - centre_y, shape)
-        parts = tf.split(amounts, [len(family.parameters) for family in self.families], 1)
+        """Warps `[N, H, W, C]` images in [-1, 1] by `[N, len(parameters)]` amounts."""
+        if self._moves:
+            height, width = images.shape[1:3]
+            centre_x, centre_y = (width - 1) / 2, (height - 1) / 2
+            shape = tf.shape(images)[:3]
+            x = tf.broadcast_to(tf.range(width, dtype=images.dtype) - centre_x, shape)
+            y = tf.broadcast_to(tf.range(height, dtype=images.dtype)[:, None] - centre_y, shape)
+            x, y = self.source(amounts, x, y, (height, width))
+            images = tf.ensure_shape(sample(images, y + centre_y, x + centre_x), images.shape)
+        if self._lighting:
+            images = self._lighting(images, amounts[:, -len(Lighting.parameters) :])
+        return images
+
+    def source(
+        self, amounts: tf.Tensor, x: tf.Tensor, y: tf.Tensor, size: tuple[int, int]
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """`Family.source` for all the families together."""
         # Each output pixel looks up its source, so the last warp is undone first.
-        for family, own in reversed(list(zip(self.families, parts, strict=True))):
-            x, y = family.source(own, x, y, (height, width))
-        return tf.ensure_shape(sample(images, y + centre_y, x + centre_x), images.shape)
+        for family, own in reversed(self._moves):
+            x, y = family.source(amounts[:, own], x, y, size)
+        return x, y

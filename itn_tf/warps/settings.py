@@ -1,24 +1,91 @@
 """How far images may be warped."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 from itn_tf.settings import Settings, setting
 
 # An ordered set, which `register_warp` adds to.
-WARP_NAMES = dict.fromkeys(("affine", "cpab"))
+WARP_NAMES = dict.fromkeys(("affine", "cpab", "mirror", "lighting", "none"))
+
+
+class Extent(NamedTuple):
+    """What is known of one range before any data is seen."""
+
+    family: str
+    usual: float
+    rest: float = 0.0  # The range that changes nothing.
+
+
+EXTENTS = {
+    "max_rotation": Extent("affine", 15.0),
+    "max_shear": Extent("affine", 0.15),
+    "max_zoom": Extent("affine", 1.15, rest=1.0),
+    "max_shift": Extent("affine", 0.1),
+    "max_deformation": Extent("cpab", 0.6),
+    "mirror_share": Extent("mirror", 0.0),
+    "max_brightness": Extent("lighting", 0.1),
+    "max_contrast": Extent("lighting", 1.3, rest=1.0),
+    "max_colour": Extent("lighting", 0.25),
+    "inversion_share": Extent("lighting", 0.0),
+}
+
+
+def families(*default: str) -> Any:
+    return setting(default, "Families of warps, between commas.", choices=WARP_NAMES)
 
 
 @dataclass(frozen=True, kw_only=True)
 class WarpSettings(Settings):
-    warp: tuple[str, ...] = setting(
-        ("affine",), "Families of warps, between commas.", choices=WARP_NAMES
+    """A range of `None` is open: ITN learns it, and anything else takes the usual one."""
+
+    warp: tuple[str, ...] = families("affine", "cpab", "mirror", "lighting")
+    max_rotation: float | None = setting(None, "The largest rotation, in degrees.", most=180)
+    max_shear: float | None = setting(None, "The largest shear factor.", most=1)
+    max_zoom: float | None = setting(
+        None, "Each axis grows or shrinks by up to this factor.", least=1, most=4
     )
-    max_rotation: float = setting(15.0, "The largest rotation either way, in degrees.", most=180)
-    max_shear: float = setting(0.15, "The largest shear factor either way.", most=1)
-    max_zoom: float = setting(1.15, "Each axis grows or shrinks by up to this.", least=1, most=4)
-    max_shift: float = setting(0.1, "The largest shift, as a share of the image's side.", most=0.5)
-    max_deformation: float = setting(0.6, "CPAB: the largest size of each basis field.", most=5)
+    max_shift: float | None = setting(None, "The largest shift, as a share of the side.", most=0.5)
+    max_deformation: float | None = setting(None, "CPAB: the size of each basis field.", most=5)
     cpab_cells: int = setting(2, "CPAB: cells along each side.", least=1, most=6)
     cpab_border: str = setting(
         "closed", "CPAB: whether pixels may cross the edge.", choices=("closed", "open")
     )
+    mirror_share: float | None = setting(None, "The share of images to mirror.", most=0.5)
+    max_brightness: float | None = setting(
+        None, "The largest change of brightness, as a share of black to white.", most=1
+    )
+    max_contrast: float | None = setting(
+        None, "Contrast grows or shrinks by up to this factor.", least=1, most=4
+    )
+    max_colour: float | None = setting(
+        None, "The largest change of saturation, as a share; tints grow with it.", most=1
+    )
+    inversion_share: float | None = setting(
+        None, "The share of images to turn into their negatives.", most=0.5
+    )
+
+    def range(self, name: str) -> float:
+        """The stated range, or the usual one."""
+        stated: float | None = getattr(self, name)
+        return EXTENTS[name].usual if stated is None else stated
+
+    def ranges(self) -> dict[str, float]:
+        """Every range of the families in use."""
+        return {name: self.range(name) for name, e in EXTENTS.items() if e.family in self.warp}
+
+    def open_ranges(self) -> list[str]:
+        return [name for name in self.ranges() if getattr(self, name) is None]
+
+    def having(self, ranges: dict[str, Any]) -> Self:
+        return replace(self, **ranges)
+
+    def widened(self, factor: float) -> Self:
+        """With each stated `max_` range that many times as wide, as far as it may go."""
+        limits = {field.name: field.metadata["range"][1] for field in self.declared()}
+        wider = {
+            name: min(limits[name], value**factor if EXTENTS[name].rest else value * factor)
+            for name, value in self.ranges().items()
+            if name.startswith("max_") and getattr(self, name) is not None
+        }
+        return self.having(wider)

@@ -5,6 +5,7 @@ A field is a 2×3 matrix A for each triangle, which gives the velocity A·(x, y,
 """
 
 from collections import defaultdict
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -25,6 +26,7 @@ def triangle_of(x: tf.Tensor, y: tf.Tensor, cells: int) -> tf.Tensor:
     return 4 * tf.clip_by_value(tf.cast(row * cells + column, tf.int32), 0, cells**2 - 1) + part
 
 
+@cache
 def field_basis(cells: int, border: str) -> np.ndarray:
     """`[dimension, triangles, 2, 3]`: an orthonormal basis of the continuous fields.
 

@@ -1,4 +1,4 @@
-"""The description of a picture that the PLDA head reads: pooled activations from several depths."""
+"""The description of a picture that closed-form heads read: activations from several depths."""
 
 from itertools import groupby
 
@@ -8,6 +8,12 @@ from keras import layers
 from itn_tf.networks.heads import SignedRoot
 
 _MOST_FLAT_FEATURES = 1024
+
+
+def with_embedding(backbone: keras.Model) -> keras.Model:
+    """A functional backbone's layers, as a model that gives `features` and `embeddings`."""
+    outputs = {"features": backbone.output, "embeddings": embedding_of(backbone)}
+    return keras.Model(backbone.input, outputs)
 
 
 def embedding_of(backbone: keras.Model) -> keras.KerasTensor:

@@ -1,0 +1,53 @@
+"""Recognises a picture whatever its file is called, and copies of it that were saved again."""
+
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image
+
+THUMBNAIL = (12, 12)
+# Thumbnails of copies differ by at most one level and this share of their contrast.
+_TOLERANCE = 0.06
+# More than this many alike are a uniform kind of picture, not copies of one.
+_MOST_COPIES = 12
+_PAIRS_AT_ONCE = 2**21
+
+
+def thumbnail(picture: np.ndarray) -> np.ndarray:
+    """A decoded picture in a few flat values, which do not depend on the network's size."""
+    image = Image.fromarray(picture[..., 0] if picture.shape[2] < 3 else picture[..., :3])
+    return np.asarray(image.resize(THUMBNAIL, Image.Resampling.BOX).convert("RGB")).ravel()
+
+
+def mark(content: np.ndarray, salt: str = "") -> int:
+    """A 64-bit digest."""
+    return int.from_bytes(hashlib.sha256(salt.encode() + content.tobytes()).digest()[:8], "little")
+
+
+def marks_of_class(thumbnails: np.ndarray, names: Sequence[str]) -> np.ndarray:
+    """`[N, 2]`: each picture's own mark, and that of its original.
+
+    Among copies, the original has the shortest name, as `a.jpg` has beside `a copy.jpg`.
+    """
+    order = np.array(sorted(range(len(names)), key=lambda i: (len(names[i]), names[i])), int)
+    own = np.array([mark(thumbnails[i]) for i in order], np.uint64)
+    original = _first_alike(thumbnails[order])
+    while (original != original[original]).any():
+        original = original[original]
+    _, distinct = np.unique(own, return_index=True)
+    sizes = np.bincount(original[distinct], minlength=len(own))[original]
+    uniform = (sizes > _MOST_COPIES) | ((sizes == len(distinct)) & (sizes > 3))
+    return np.stack([own, np.where(uniform, own, own[original])], 1)[np.argsort(order)]
+
+
+def _first_alike(thumbnails: np.ndarray) -> np.ndarray:
+    values = thumbnails.astype(np.float32) - 128
+    squares = np.einsum("ij,ij->i", values, values)
+    first, size = np.arange(len(values)), max(1, _PAIRS_AT_ONCE // max(1, len(values)))
+    for start in range(0, len(values), size):
+        rows, end = slice(start, start + size), start + size
+        distances = squares[rows, None] - 2 * values[rows] @ values[:end].T + squares[:end]
+        allowed = values.shape[1] * (1 + _TOLERANCE * values[rows].std(1, keepdims=True)) ** 2
+        first[rows] = (distances <= allowed).argmax(1)
+    return first

@@ -1,0 +1,70 @@
+"""What a method asks of its source of made-up images, be it introspection or a GAN."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import keras
+import tensorflow as tf
+
+from itn_tf.data.pixels import is_large
+from itn_tf.introspection import losses
+from itn_tf.introspection.settings import NegativeSettings
+from itn_tf.networks.classifier import Classifier
+
+# Under fixed BN statistics, nothing else bounds what one round can do to the weights.
+_MAX_GRADIENT = 5.0
+
+
+class Positives(NamedTuple):
+    """One replica's warped images in [-1, 1], with its share of the batch."""
+
+    images: tf.Tensor
+    share: tf.Tensor
+
+
+class Lesson(NamedTuple):
+    """What a step learns from made-up images."""
+
+    gradients: list[tf.Tensor]  # for the classifier's weights, then the source's `taught` ones
+    logs: dict[str, tf.Tensor]
+    happened: tf.Tensor
+
+
+class Source(keras.Layer):
+    """Makes images for a classifier to learn from. That is passed in, so it is stored once."""
+
+    logs: Sequence[str] = ()
+
+    def __init__(self, settings: NegativeSettings, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.settings = settings
+
+    def build_for(self, classifier: Classifier) -> None:
+        """Makes the weights."""
+        self.settings = self.settings.sized(is_large(classifier.image_shape))
+        self.built = True
+
+    def teach(
+        self, classifier: Classifier, positives: Positives, step: tf.Tensor, seed: tf.Tensor
+    ) -> Lesson:
+        """Takes the source's own step, if one is due."""
+        raise NotImplementedError
+
+    def samples(self, count: int) -> tf.Tensor:
+        """Up to `count` of its images, in [-1, 1]."""
+        raise NotImplementedError
+
+    def taught(self) -> list[keras.Variable]:
+        """Its weights that descend with the classifier's."""
+        return []
+
+    def some(self, images: tf.Tensor) -> tf.Tensor:
+        """One image for each chain."""
+        rows = tf.range(self.settings.chains) % tf.shape(images)[0]
+        return tf.ensure_shape(tf.gather(images, rows), [self.settings.chains, *images.shape[1:]])
+
+    def gradients(
+        self, tape: tf.GradientTape, objective: tf.Tensor, classifier: Classifier
+    ) -> list[tf.Tensor]:
+        found = losses.gradients(tape, objective, classifier.trainable_weights + self.taught())
+        return list(tf.clip_by_global_norm(found, _MAX_GRADIENT)[0])

@@ -1,0 +1,1 @@
+"""What a run knows of its classes: for calibration, familiarity, and adding more."""

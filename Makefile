@@ -25,3 +25,4 @@ lint: install
 	$(BIN)/mypy
 
 include tools/results.mk
+include tools/runtimes/runtimes.mk

@@ -22,8 +22,14 @@ _MODULES = {
     "compare_methods": "interpolation.comparing",
     "ComBN": "interpolation.layers",
     "PCBN": "interpolation.layers",
+    "ComIN": "interpolation.layers",
+    "PCIN": "interpolation.layers",
     "interpolate_network": "interpolation.layers",
     "predict_images": "serving.prediction",
+    "train_styles": "stylization.training",
+    "learn_style": "stylization.learning",
+    "apply_style": "stylization.applying",
+    "export_styles": "stylization.exporting",
 }
 __all__ = ["DivergenceError", "UserError", *_MODULES]
 

@@ -3,13 +3,21 @@
 python -m itn_tf.export --model=runs/digits --out=models/digits
 """
 
+from pathlib import Path
+
 import itn_tf
 from itn_tf.cli import run_command
 from itn_tf.serving.settings import ExportSettings
 
 
 def main(settings: ExportSettings) -> None:
-    print(f"SavedModel: {itn_tf.export_model(**settings.flat())}")
+    from itn_tf.stylization.store import STYLES  # It imports TensorFlow.
+
+    if STYLES.manifest(Path(settings.model).expanduser()).exists():
+        version = itn_tf.export_styles(bank=settings.model, out=settings.out)
+    else:
+        version = itn_tf.export_model(**settings.flat())
+    print(f"SavedModel: {version}")
 
 
 if __name__ == "__main__":

@@ -3,22 +3,21 @@ import shutil
 import subprocess
 import sys
 import zipfile
-from pathlib import Path
 
 import pytest
 from PIL import Image
 
 from itn_tf import UserError
 from itn_tf.cli import parse_flags, printable
+from itn_tf.files import DRAFT
 from itn_tf.interpolation.settings import BankSettings, EpisodeSettings
 from itn_tf.introspection.settings import TrainSettings
-from tests.helpers import command, command_line
-
-ROOT = Path(__file__).parents[1]
+from itn_tf.stylization.settings import StyleBankSettings
+from tests.helpers import ROOT, command, command_line, write_pictures
 
 
 @pytest.mark.parametrize(
-    "name", ["train", "tune", "evaluate", "predict", "export", "bank", "adapt", "episodes"]
+    "name", ["train", "tune", "evaluate", "predict", "export", "bank", "adapt", "episodes", "style"]
 )
 @pytest.mark.parametrize(("argument", "status"), [("--help", 0), ("--typo=1", 2)])
 def test_help_and_flag_errors_do_not_import_tensorflow(name, argument, status):
@@ -51,6 +50,7 @@ def test_flag_errors_name_the_flag(argument, message):
 def test_every_config_is_valid_for_its_command(path, monkeypatch):
     monkeypatch.chdir(ROOT)
     kinds = {"bank": BankSettings, "episodes": EpisodeSettings, "table": EpisodeSettings}
+    kinds["styles"] = StyleBankSettings
     kind = kinds.get(path.stem.rpartition("_")[2], TrainSettings)
     places = [f"--{field.name}=x" for field in kind.declared() if field.metadata["location"]]
     settings, rest = parse_flags(kind, [*places, f"--flagfile={path}"])
@@ -92,6 +92,31 @@ def test_predict_finishes_the_readable_pictures_and_names_the_rest(trained_run, 
         result.returncode == 2
         and "1 broken.jpg" in result.stderr
         and "Traceback" not in result.stderr
+    )
+
+
+@pytest.mark.parametrize("where", ["out", "TMPDIR"])
+def test_a_full_disk_gets_a_clear_message(where, tmp_path):
+    data = write_pictures(tmp_path / "data", {"a": 3, "b": 3})
+    program = {
+        "out": "os.makedirs('run/checkpoints')\n"
+        f"os.symlink('/dev/full', 'run/checkpoints/{DRAFT}last.npz')",
+        "TMPDIR": "tempfile.TemporaryFile = lambda **options: open('/dev/full', 'r+b', **options)",
+    }[where]
+    program = f"""
+import os, runpy, tempfile
+from itn_tf.runs import folder
+folder.FolderFormat.refuse_foreign = lambda *_: None
+{program}
+runpy.run_module("itn_tf.train", run_name="__main__")
+"""
+    flags = [f"--data={data}", "--out=run", "--method=plain"]
+    result = subprocess.run(
+        [sys.executable, "-c", program, *flags], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert result.returncode == 1 and "Traceback" not in result.stderr
+    assert "The disk is full" in result.stderr and ("TMPDIR" in result.stderr) == (
+        where == "TMPDIR"
     )
 
 

@@ -38,7 +38,8 @@ def torch_logits(weights: dict[str, torch.Tensor], images: np.ndarray) -> np.nda
 
 
 def main(folder: Path) -> None:
-    images = np.stack([x for _, x in PictureReader().pixels(find_pictures(folder)[:8], SHAPE)])
+    pictures = PictureReader().pixels(find_pictures(folder)[:8], SHAPE, "stretch")
+    images = np.stack([picture.pixels for _, picture in pictures])
     for name in ("timm/resnet18.a1_in1k", "timm/resnet34.tv_in1k"):
         path = find_weights(name)
         weights = load_file(path)

@@ -102,7 +102,9 @@ def main(settings: TableSettings) -> None:
         data.train.class_names,
         (settings.per_class, settings.held_out, settings.held_out),
     )
-    tasks = [[task(s, c, n) for s, n in zip(data, sizes, strict=True)] for c in range(len(names))]
+    tasks = [
+        [task(s, c, n) for s, n in zip(data[:3], sizes, strict=True)] for c in range(len(names))
+    ]
     table: dict[str, list[float]] = {}
     for template, mark, methods in (
         (settings.template, "", list(RATES)),

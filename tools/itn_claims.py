@@ -92,15 +92,15 @@ class Claims:
         rows = [["Labels", "Method", "Clean", "Average warp", "Worst warp", "Ratio", "Cost"]]
         probe = errors_under(_STATED)
         for name, flags in self.sets.items():
-            own = flags | _STATED
-            itn = [self.lab.train(own | {"seed": s, "steps": self.steps}, 0, probe) for s in _SEEDS]
+            own, seeds = flags | _STATED, _SEEDS if "MNIST" in name else _SEEDS[:1]
+            itn = [self.lab.train(own | {"seed": s, "steps": self.steps}, 0, probe) for s in seeds]
             seconds, found = round(_mean(itn, "seconds")), {"`itn`": itn}
             rivals = {"`augment`": own}
             if name == "MNIST, 550":
                 rivals["`augment`, as wide as `itn`"] = own | itn[0]["ranges"]
             for label, rival in rivals.items():
                 rival = rival | {"method": "augment"}
-                found[label] = [self.lab.train(rival | {"seed": s}, seconds, probe) for s in _SEEDS]
+                found[label] = [self.lab.train(rival | {"seed": s}, seconds, probe) for s in seeds]
             for label, results in found.items():
                 ratio = _mean(results, "worst_warp_error")
                 ratio /= _mean(found["`augment`"], "worst_warp_error")

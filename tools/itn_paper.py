@@ -50,7 +50,7 @@ _PAPER_3 = {
 }
 _PAPER_8 = {"itn_ng": (0.49, 1.45, 33.02), "itn": (0.47, 1.42, 31.67)}
 # Seconds for a run at scale 1: B-CNN at 28 or 32 pixels, at 40 or 42, and ResNet-32.
-_SMALL, _LARGE, _DEEP = 20, 32, 70
+_SMALL, _LARGE, _DEEP = 15, 32, 50
 
 
 def config(name: str) -> dict[str, Any]:
@@ -73,7 +73,8 @@ class Paper:
     def _runs(
         self, flags: Flags, seconds: float, probe: Probe | None = None, curve: bool = False
     ) -> list[Result]:
-        seeds = self.seeds[:1] if seconds == _DEEP else self.seeds
+        is_dear = seconds != _SMALL and "affnist_style_test" not in flags["data"]
+        seeds = self.seeds[: max(1, len(self.seeds) // 2)] if is_dear else self.seeds
         time = self.scale * seconds
         return [self.lab.train({**flags, "seed": seed}, time, probe, curve) for seed in seeds]
 
@@ -149,7 +150,7 @@ class Paper:
 
     def table_5(self) -> str:
         columns = {"SVHN": self.svhn | config("svhn"), "CIFAR-10": self.cifar | config("cifar10")}
-        return self._table("Table 5: ResNet-32, one seed", columns, _DEEP)
+        return self._table("Table 5: ResNet-32", columns, _DEEP)
 
     def table_6(self) -> str:
         folder, rows = self.data / "mini_imagenet", [["Method"], *([f"`{m}`"] for m in _METHODS)]

@@ -26,7 +26,10 @@ def step_milliseconds(method: str, backbone: str, shape: tuple[int, int, int]) -
     settings, data = prepare(TrainSettings.create(data="sample", out="-", **flags))
     images = np.repeat(data.train.images[:64], shape[2], 3)
     train = Labelled(images, data.train.labels[:64], data.train.class_names)
-    step, every = compiled_step(build_model(settings, train)), settings.itn.negatives.negatives_every
+    step, every = (
+        compiled_step(build_model(settings, train)),
+        settings.itn.negatives.negatives_every,
+    )
     times = []
     for _ in range(8):
         started = time.perf_counter()

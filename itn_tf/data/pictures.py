@@ -44,11 +44,15 @@ def is_clutter(name: str) -> bool:
     return name.startswith(".") or name in ("__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN")
 
 
+def is_picture_name(path: Path) -> bool:
+    return path.suffix.lower() in _SUFFIXES
+
+
 def is_picture(path: Path) -> bool:
     """Whether a file has a picture's extension or, failing that, a picture's header."""
     if is_clutter(path.name) or path.is_dir():
         return False
-    if path.suffix.lower() in _SUFFIXES:
+    if is_picture_name(path):
         return True
     try:
         with Image.open(path, formats=_FORMATS):
@@ -106,7 +110,7 @@ class PictureReader:
         self._broken: dict[Path, str] = {}
 
     def shapes(self, paths: Sequence[Path]) -> list[Shape]:
-        return [shape for _, shape in self._each(picture_shape, paths)]
+        return [shape for _, shape in self.each(picture_shape, paths)]
 
     def pixels(
         self, paths: Sequence[Path], shape: Shape, resize: str
@@ -117,14 +121,16 @@ class PictureReader:
             whole = decode(path)
             return Picture(conform_array(whole[None], shape, resize)[0], thumbnail(whole))
 
-        return self._each(read, paths)
+        return self.each(read, paths)
 
     def report_broken(self) -> None:
         if self._broken:
             lines = [message for _, message in sorted(self._broken.items())]
             raise UserError("\n  ".join(["Repair or remove these pictures:", *lines]))
 
-    def _each(self, read: Callable[[Path], T], paths: Sequence[Path]) -> Iterator[tuple[Path, T]]:
+    def each(self, read: Callable[[Path], T], paths: Sequence[Path]) -> Iterator[tuple[Path, T]]:
+        """Each path with what `read` gives, unless that raises a `UserError`."""
+
         def attempt(path: Path) -> tuple[Path, T] | None:
             try:
                 return path, read(path)

@@ -35,7 +35,7 @@ def conform(images: tf.Tensor, shape: Shape, resize: str = "stretch") -> tf.Tens
     height, width, channels = shape
     given = tf.shape(images)[3]
     tf.debugging.Assert((given >= 1) & (given <= 4), ["Images need 1 to 4 channels, not", given])
-    images = tf.cond(given % 2 == 0, lambda: _on_white(images), lambda: images)
+    images = opaque(images)
     pixels = tf.cond(
         tf.reduce_all(tf.shape(images)[1:3] == [height, width]),
         lambda: tf.cast(images, tf.float32),
@@ -45,6 +45,11 @@ def conform(images: tf.Tensor, shape: Shape, resize: str = "stretch") -> tf.Tens
     if channels == 1:
         pixels = tf.reduce_sum(pixels * [0.299, 0.587, 0.114], 3, keepdims=True)
     return tf.ensure_shape(tf.saturate_cast(tf.round(pixels), tf.uint8), [None, *shape])
+
+
+def opaque(images: tf.Tensor) -> tf.Tensor:
+    """uint8 `[N, H, W, C]` without its alpha channel, if it has one."""
+    return tf.cond(tf.shape(images)[3] % 2 == 0, lambda: _on_white(images), lambda: images)
 
 
 def conform_array(images: np.ndarray, shape: Shape, resize: str = "stretch") -> np.ndarray:

@@ -35,7 +35,10 @@ def extend_run(settings: AdaptSettings) -> dict[str, Any]:
             "Run `adapt --bank` on all the classes together."
         )
     support, test = _read(settings, old)
-    identity: dict[str, Any] = {"command": "adapt", "model": weights_digest(old.backbone, knowledge.sums)}
+    identity: dict[str, Any] = {
+        "command": "adapt",
+        "model": weights_digest(old.backbone, knowledge.sums),
+    }
     identity |= {"bank": bank and bank.digest(), "support": support.digest()}
     identity |= settings.flat(locations=False) | {"test images": test.digest()}
 

@@ -1,4 +1,4 @@
-"""ComBN and PCBN as Keras layers, and the conversion of a network's BN layers to them."""
+"""ComBN, PCBN, ComIN and PCIN as Keras layers, and the conversion of a network's BN layers."""
 
 from collections.abc import Sequence
 from typing import Any, Self
@@ -7,15 +7,15 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from itn_tf.interpolation.spaces import SpaceRule, composite_space, principal_space
-from itn_tf.networks.normalization import batch_norms, parameters
+from itn_tf.interpolation.spaces import SpaceRule, composite_space, free_space, principal_space
+from itn_tf.networks.normalization import batch_norms, instance_statistics, normalised, parameters
 
 
 class InterpolatedNorm(keras.Layer):
     """Normalises the last axis, then scales and shifts it by a learned point in a frozen `Space`.
 
     Only `mixture`, the point's coordinates, trains. The work on activations is one scale and one
-    shift, whatever the number of components. Make a layer with `from_components`.
+    shift, whatever the number of components. Make a layer with `from_table`.
 
     Args:
         channels: the size of the last axis.
@@ -32,42 +32,41 @@ class InterpolatedNorm(keras.Layer):
         self.epsilon = epsilon
         self.input_spec = keras.InputSpec(axes={-1: channels})
 
-        def weight(name: str, *shape: int, fill: str = "zeros") -> keras.Variable:
-            trainable = name == "mixture"
-            return self.add_weight(shape, fill, trainable=trainable, autocast=False, name=name)
-
         # Every shape is known here, so the components can be stored before the first call.
-        self.mixture = weight("mixture", directions)
-        self.origin = weight("origin", 2, channels)
-        self.directions = weight("directions", directions, 2, channels)
-        self.mean = weight("mean", channels)
-        self.variance = weight("variance", channels, fill="ones")
+        self.mixture = self._weight("mixture", directions)
+        self.origin = self._weight("origin", 2, channels)
+        self.directions = self._weight("directions", directions, 2, channels)
+        self._add_statistics(channels)
         self.built = True
 
-    @classmethod
-    def from_components(
-        cls, template: keras.layers.BatchNormalization, table: np.ndarray, **kwargs: Any
-    ) -> Self:
-        """The layer that takes `template`'s place.
+    def _weight(self, name: str, *shape: int, fill: str = "zeros") -> keras.Variable:
+        return self.add_weight(shape, fill, trainable=name == "mixture", autocast=False, name=name)
 
-        Args:
-            table: `[J, 2, C]`: each component's γ and β, under the template's statistics.
-        """
-        space = cls.space_rule(np.asarray(table, np.float32), parameters(template))
-        layer = cls(table.shape[2], len(space.start), template.epsilon, **kwargs)
-        statistics = [template.moving_mean.numpy(), template.moving_variance.numpy()]
-        layer.set_weights([space.start, space.origin, space.directions, *statistics])
+    def _add_statistics(self, channels: int) -> None:
+        """Makes any weights that `statistics` needs."""
+
+    @classmethod
+    def from_table(cls, table: np.ndarray, start: np.ndarray, **kwargs: Any) -> Self:
+        """From `[J, 2, C]` components, γ above β, and the `[2, C]` that a `Space` starts near."""
+        space = cls.space_rule(np.asarray(table, np.float32), start)
+        layer = cls(table.shape[2], len(space.start), **kwargs)
+        layer.mixture.assign(space.start)
+        layer.origin.assign(space.origin)
+        layer.directions.assign(space.directions)
         return layer
 
     def statistics(self, inputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """The mean and variance to normalise by: the template's, frozen."""
-        return self.mean, self.variance
+        """The mean and variance to normalise by: each image's own."""
+        return instance_statistics(tf.cast(inputs, tf.float32))
+
+    def affine(self) -> tf.Tensor:
+        """`[2, C]`: the γ and β that the layer has learned."""
+        return self.origin + tf.tensordot(self.mixture, self.directions, 1)
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        gamma, beta = tf.unstack(self.origin + tf.tensordot(self.mixture, self.directions, 1))
-        mean, variance = self.statistics(inputs)
-        scale = gamma * tf.math.rsqrt(variance + self.epsilon)
-        return inputs * tf.cast(scale, inputs.dtype) + tf.cast(beta - scale * mean, inputs.dtype)
+        return normalised(
+            inputs, *self.statistics(inputs), *tf.unstack(self.affine()), self.epsilon
+        )
 
     def compute_output_shape(self, input_shape: Sequence[int]) -> Sequence[int]:
         return input_shape
@@ -78,24 +77,69 @@ class InterpolatedNorm(keras.Layer):
         return super().get_config() | own
 
 
+class InterpolatedBatchNorm(InterpolatedNorm):
+    """Normalises by a template's frozen statistics. Make a layer with `from_components`."""
+
+    def _add_statistics(self, channels: int) -> None:
+        self.mean = self._weight("mean", channels)
+        self.variance = self._weight("variance", channels, fill="ones")
+
+    @classmethod
+    def from_components(
+        cls, template: keras.layers.BatchNormalization, table: np.ndarray, **kwargs: Any
+    ) -> Self:
+        """The layer that takes `template`'s place.
+
+        Args:
+            table: `[J, 2, C]`: each component's γ and β, under the template's statistics.
+        """
+        layer = cls.from_table(table, parameters(template), epsilon=template.epsilon, **kwargs)
+        layer.mean.assign(template.moving_mean)
+        layer.variance.assign(template.moving_variance)
+        return layer
+
+    def statistics(self, inputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        return self.mean, self.variance
+
+
 @keras.saving.register_keras_serializable("itn_tf")
-class ComBN(InterpolatedNorm):
+class ComBN(InterpolatedBatchNorm):
     """Composite batch normalisation, Σⱼ αⱼ·BNⱼ(x). `mixture` is α, which starts at 1/J."""
 
     space_rule = staticmethod(composite_space)
 
 
 @keras.saving.register_keras_serializable("itn_tf")
-class PCBN(InterpolatedNorm):
+class PCBN(InterpolatedBatchNorm):
     """Principal-component batch normalisation. `mixture` is the paper's g, then its b."""
 
     space_rule = staticmethod(principal_space)
 
 
+@keras.saving.register_keras_serializable("itn_tf")
+class ComIN(InterpolatedNorm):
+    """`ComBN` with instance normalisation."""
+
+    space_rule = staticmethod(composite_space)
+
+
+@keras.saving.register_keras_serializable("itn_tf")
+class PCIN(InterpolatedNorm):
+    """`PCBN` with instance normalisation."""
+
+    space_rule = staticmethod(principal_space)
+
+
+class FreeIN(InterpolatedNorm):
+    """Plain instance normalisation: `mixture` is γ, then β."""
+
+    space_rule = staticmethod(free_space)
+
+
 def interpolate_network(
     network: keras.Model,
     components: Sequence[keras.Model] | np.ndarray,
-    layer: type[InterpolatedNorm] = ComBN,
+    layer: type[InterpolatedBatchNorm] = ComBN,
 ) -> keras.Model:
     """A frozen copy of `network`, in which each BN layer is a trainable `ComBN` or `PCBN`.
 

@@ -38,3 +38,9 @@ def principal_space(table: np.ndarray, template: np.ndarray) -> Space:
         directions.append(axes[:, None] * np.eye(2)[row, :, None])
     stacked = np.concatenate(directions).astype(np.float32)
     return Space(origin, stacked, np.tensordot(stacked, template - origin, 2))
+
+
+def free_space(table: np.ndarray, template: np.ndarray) -> Space:
+    """Every γ and β by itself, starting at the template."""
+    directions = np.eye(template.size, dtype=np.float32).reshape(-1, *template.shape)
+    return Space(np.zeros_like(template), directions, template.ravel())

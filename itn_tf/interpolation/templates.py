@@ -42,7 +42,7 @@ def load_template(
 
 def template_resize(name: str) -> str:
     """How a template's pictures were fitted, if it is a run."""
-    is_run = Path(name).expanduser().is_dir()
+    is_run = RUN.manifest(Path(name).expanduser()).is_file()
     return str(RUN.identity(Path(name).expanduser()).get("resize", "auto")) if is_run else "auto"
 
 

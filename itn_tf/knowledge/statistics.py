@@ -35,6 +35,7 @@ class Knowledge:
     scatter: np.ndarray  # [E, E], of views about their class's mean
     freedom: np.ndarray  # The scatter's degrees of freedom.
     centre: np.ndarray  # [E]; it stays where it is when classes are added
+    spread: np.ndarray  # [E], the variance of the means about it; so does this
     probes: np.ndarray  # [M, E]
     probe_labels: np.ndarray  # [M]
     probe_parts: np.ndarray  # [M, E]: what each added to its class's sum, or zeros
@@ -51,13 +52,15 @@ class Knowledge:
             sums.append(views.mean(0).sum(0))
             counts.append(views.shape[1])
             scatter, freedom = scatter + _scatter(views), freedom + views[..., 0].size - 1
+        means = np.stack([total / count for total, count in zip(sums, counts, strict=True)])
         none = np.zeros((0, len(sums[0])), np.float32)
         return cls(
             sums=np.stack(sums),
             counts=np.array(counts),
             scatter=np.asarray(scatter),
             freedom=np.array(freedom),
-            centre=np.mean([s / n for s, n in zip(sums, counts, strict=True)], 0),
+            centre=means.mean(0),
+            spread=means.var(0),
             probes=none,
             probe_labels=np.zeros(0, int),
             probe_parts=none,
@@ -101,8 +104,7 @@ class Knowledge:
     def whitening(self) -> np.ndarray:
         """`[E, E]`, after which pictures of one class vary about equally in every direction."""
         within = self.scatter.astype(np.float64) / max(1, int(self.freedom))
-        offsets = self.sums / self.counts[:, None] - self.centre
-        scale = np.sqrt(within.diagonal() + (offsets**2).mean(0))
+        scale = np.sqrt(within.diagonal() + self.spread)
         scale += 0.1 * scale.mean() + 1e-6  # A channel that hardly ever fires is not magnified.
         within /= np.outer(scale, scale)
         floor = _SHRINKAGE * within.diagonal().mean() + 1e-4

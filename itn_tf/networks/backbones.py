@@ -8,6 +8,9 @@ from keras import layers
 from itn_tf.data.pixels import Shape
 from itn_tf.networks.normalization import FusedBatchNorm
 
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
+
 
 def bcnn(image_shape: Shape) -> keras.Model:
     """The paper's B-CNN: four 5×5 convolutions of stride 2 and 64 channels, with BN and swish."""
@@ -33,8 +36,8 @@ def imagenet_resnet(image_shape: Shape, blocks: Sequence[int]) -> keras.Model:
     """
     images = keras.Input(image_shape)
     x = layers.Normalization(
-        mean=[2 * mean - 1 for mean in (0.485, 0.456, 0.406)],
-        variance=[(2 * deviation) ** 2 for deviation in (0.229, 0.224, 0.225)],
+        mean=[2 * mean - 1 for mean in IMAGENET_MEAN],
+        variance=[(2 * deviation) ** 2 for deviation in IMAGENET_DEVIATION],
         name="colours",
     )(images)
     x = layers.ReLU(name="relu")(_conv_bn(x, 64, 7, 2, "conv1", "bn1"))

@@ -1,10 +1,28 @@
-"""Batch normalisation: a fast layer, and any such layer as one scale and shift."""
+"""Normalisation: a fast BN layer, any BN layer as a scale and shift, and instance statistics."""
 
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
+
+
+def instance_statistics(inputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """The mean and variance of each image's channels, `[N, 1, 1, C]` each."""
+    return tuple(tf.nn.moments(inputs, [1, 2], keepdims=True))
+
+
+def normalised(
+    inputs: tf.Tensor,
+    mean: tf.Tensor,
+    variance: tf.Tensor,
+    gamma: tf.Tensor,
+    beta: tf.Tensor,
+    epsilon: float = 1e-5,
+) -> tf.Tensor:
+    """γ·(x − mean)/√(variance + ε) + β, as one scale and one shift of the inputs."""
+    scale = gamma * tf.math.rsqrt(variance + epsilon)
+    return inputs * tf.cast(scale, inputs.dtype) + tf.cast(beta - scale * mean, inputs.dtype)
 
 
 def scale_and_shift(layer: keras.layers.BatchNormalization) -> tuple[tf.Tensor, tf.Tensor]:

@@ -57,7 +57,7 @@ def run_training(
     batch_at: Callable[[int], Batch],
     steps: int,
     run: Path,
-    monitor: Callable[[], dict[str, float]],
+    monitor: Callable[[], dict[str, float]] = dict,
 ) -> Progress:
     """Trains a built and compiled model up to `steps`, from the run's checkpoint if it has one.
 

@@ -60,7 +60,9 @@ def search(
         found = [(described(t.hyperparameters.values), t.score) for t in oracle.trials.values()]
         # A short trial's error says little, so the longest ones come first; diverged ones last.
         found.sort(key=lambda pair: (pair[1] == _DIVERGED, -pair[0]["budget"], pair[1]))
-        trials: list[dict[str, Any]] = [t | {"validation_error": None if e == _DIVERGED else e} for t, e in found]
+        trials: list[dict[str, Any]] = [
+            t | {"validation_error": None if e == _DIVERGED else e} for t, e in found
+        ]
         write_json(folder / "metrics.json", {"trials": trials})
         if trials[0]["validation_error"] is None:
             raise DivergenceError("Every trial diverged. Search lower values of learning_rate.")

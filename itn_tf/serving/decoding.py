@@ -9,16 +9,18 @@ from itn_tf.data.settings import MAX_PIXELS
 _ORIENTATION_TAG = 0x0112
 
 
-def decode_file(contents: tf.Tensor) -> tf.Tensor:
+def decode_file(contents: tf.Tensor, limit: int = MAX_PIXELS) -> tf.Tensor:
     """The upright picture as uint8 `[H, W, C]`. Other formats than JPEG and PNG are an error."""
     is_jpeg = _holds(contents, 0, b"\xff\xd8\xff")
     # TensorFlow misreads some BMP files and rejects some WebP files, so neither is let through.
     known = tf.debugging.Assert(
         is_jpeg | _holds(contents, 0, b"\x89PNG\r\n\x1a\n"),
-        ["image_bytes must be a JPEG or PNG file. Convert it, or use the signature 'pixels'."],
+        ["image_bytes must be a JPEG or PNG file. Convert it."],
     )
     with tf.control_dependencies([known]):
-        image, exif = tf.cond(is_jpeg, lambda: _jpeg(contents), lambda: _png(contents))
+        image, exif = tf.cond(
+            is_jpeg, lambda: _jpeg(contents, limit), lambda: _png(contents, limit)
+        )
     orientation = _orientation(exif)
     image = tf.cond(orientation >= 5, lambda: tf.transpose(image, [1, 0, 2]), lambda: image)
     flips = tf.stack(
@@ -27,8 +29,8 @@ def decode_file(contents: tf.Tensor) -> tf.Tensor:
     return tf.reverse(image, tf.where(flips)[:, 0])
 
 
-def _jpeg(contents: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    with _within_limit(tf.io.extract_jpeg_shape(contents, tf.int64)[:2]):
+def _jpeg(contents: tf.Tensor, limit: int) -> tuple[tf.Tensor, tf.Tensor]:
+    with _within_limit(tf.io.extract_jpeg_shape(contents, tf.int64)[:2], limit):
         image = tf.io.decode_jpeg(contents, channels=3, dct_method="INTEGER_ACCURATE")
 
     def is_exif(at: tf.Tensor) -> tf.Tensor:
@@ -43,7 +45,7 @@ def _jpeg(contents: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     return image, tf.where(is_exif(at), _part(contents, at + 10, length), b"")
 
 
-def _png(contents: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+def _png(contents: tf.Tensor, limit: int) -> tuple[tf.Tensor, tf.Tensor]:
     def chunk(kind: bytes) -> tf.Tensor:
         at = _walk(
             contents,
@@ -55,7 +57,7 @@ def _png(contents: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 
     # Asked for alpha that a file lacks, TensorFlow makes one of under 8 bits nearly transparent.
     has_alpha = (_number(contents, 25, 1) >= 4) | (chunk(b"tRNS") != b"")
-    with _within_limit(tf.stack([_number(contents, 16, 4), _number(contents, 20, 4)])):
+    with _within_limit(tf.stack([_number(contents, 16, 4), _number(contents, 20, 4)]), limit):
         image = tf.cond(
             has_alpha, lambda: tf.io.decode_png(contents, 4), lambda: tf.io.decode_png(contents, 3)
         )
@@ -80,9 +82,9 @@ def _orientation(exif: tf.Tensor) -> tf.Tensor:
     return tf.where((at < end) & (value >= 1) & (value <= 8), value, 1)
 
 
-def _within_limit(sides: tf.Tensor) -> tf.control_dependencies:
-    small = tf.reduce_prod(tf.cast(sides, tf.float64)) <= MAX_PIXELS
-    message = f"The picture is over the limit of {MAX_PIXELS // 10**6} megapixels. Shrink it."
+def _within_limit(sides: tf.Tensor, limit: int) -> tf.control_dependencies:
+    small = tf.reduce_prod(tf.cast(sides, tf.float64)) <= limit
+    message = f"The picture is over the limit of {limit / 10**6:g} megapixels. Shrink it."
     return tf.control_dependencies([tf.debugging.Assert(small, [message])])
 
 

@@ -13,5 +13,5 @@ class PredictSettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class ExportSettings(Settings):
-    model: str = setting(REQUIRED, "A finished run folder.")
+    model: str = setting(REQUIRED, "A finished run folder, or a folder of styles.")
     out: str = setting(REQUIRED, "A TF Serving base path, which gets the next numbered version.")

@@ -18,7 +18,7 @@ LABELS = np.arange(30) % 3
 
 
 def load(source, seed=0, **settings):
-    return load_dataset(DataSettings(data=source, **settings), seed)
+    return load_dataset(DataSettings(data=source, **{"validation": 0} | settings), seed)
 
 
 def npz(path, **arrays):
@@ -121,11 +121,16 @@ def test_affnist_files_hold_a_column_for_each_image(tmp_path):
     np.testing.assert_array_equal(data.test.labels, LABELS)
 
 
-def test_a_folder_without_splits_holds_out_a_fifth_of_each_class(tmp_path):
+def test_a_folder_without_splits_holds_out_about_a_fifth_of_each_class(tmp_path):
     root = write_pictures(tmp_path / "a [1]", {"bus": 10, "train": 20, "tram": 1})
     data = load(root)
     assert data.train.class_names == ("bus", "train", "tram") and data.train.shape == (24, 36, 3)
-    assert list(data.train.counts()) == [8, 16, 1] and list(data.test.counts()) == [2, 4, 0]
+    assert list(data.train.counts() + data.test.counts()) == [10, 20, 1]
+    assert (
+        1 <= data.test.counts()[0] <= 4
+        and 1 <= data.test.counts()[1] <= 8
+        and data.train.counts()[2]
+    )
     assert load(root).test.digest() == data.test.digest() != load(root, seed=1).test.digest()
 
 

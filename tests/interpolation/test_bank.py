@@ -12,6 +12,7 @@ from itn_tf.interpolation.network import Network
 from itn_tf.interpolation.spaces import composite_space
 from itn_tf.networks.backbones import resnet32
 from itn_tf.networks.classifier import centred
+from itn_tf.networks.embedding import with_embedding
 from tests.helpers import write_digits
 
 
@@ -121,7 +122,7 @@ def test_a_resnet_runs_alike_as_a_function_and_folded():
     np.testing.assert_allclose(
         network.run(images).features, network.backbone(centred(images)), atol=1e-5
     )
-    folded = network.folded("embeddings", affine)(centred(images))
+    folded = with_embedding(network.with_parameters(affine))(centred(images))["embeddings"]
     np.testing.assert_allclose(folded, network.run(images, affine).embeddings, atol=1e-4)
 
 

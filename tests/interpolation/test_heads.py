@@ -2,11 +2,13 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from itn_tf.interpolation import calibration
+from itn_tf.interpolation.calibration import calibrate
 from itn_tf.interpolation.methods import parse_method
 from itn_tf.interpolation.pictures import Support
 from itn_tf.interpolation.plda import PLDA, fit_plda
 from itn_tf.interpolation.selection import select
+from itn_tf.interpolation.settings import LearnSettings
+from itn_tf.knowledge import calibration
 
 
 @pytest.mark.parametrize("shots", [0, 1, 4])
@@ -40,7 +42,7 @@ def gaussian_classes(count, random):
 def test_plda_learns_which_axes_matter_and_is_calibrated_on_new_classes():
     random = np.random.default_rng(0)
     known = gaussian_classes(45, random)
-    plda, scale = fit_plda(known), calibration.calibrate(known, 0).at(1).ways_scale
+    plda, scale = fit_plda(known), calibrate(known, 0).at(1).ways_scale
     logits, nearest, labels = [], [], np.tile(np.arange(5).repeat(10), 150)
     for _ in range(150):
         new = np.stack(gaussian_classes(5, random))
@@ -58,7 +60,7 @@ def test_a_small_bank_is_not_overconfident_on_new_classes(count):
     classes = random.normal(0, 0.15, (count + 40, 1, 400)) + random.normal(
         size=(count + 40, 60, 400)
     )
-    plda, found = fit_plda(classes[:count]), calibration.calibrate(classes[:count], 0).at(1)
+    plda, found = fit_plda(classes[:count]), calibrate(classes[:count], 0).at(1)
     new = plda.project(classes[count:, :11].reshape(-1, 400)).reshape(8, 5, 11, 400)
     logits = [plda.score(five[:, 1:].reshape(-1, 400), five[:, 0], np.ones(5)) for five in new]
     confidence, correct = calibration.outcomes(
@@ -86,12 +88,17 @@ def test_selection_by_loss_by_accuracy_and_by_threshold():
     timid, sure, one_blunder, wrong = 0.01 * sign, sign, 3 * np.r_[-sign[0], sign[1:]], -sign
     scores = np.stack([wrong, timid, one_blunder, 5 * sure], 1)
 
-    def chosen(name, scores=scores, against_rest=True):
+    def chosen(name, scores=scores, against_rest=True, **settings):
         judged = Support(np.arange(10), labels, against_rest)
-        return [list(own) for own in select(parse_method(name), scores, judged)]
+        return [
+            list(own)
+            for own in select(parse_method(name), scores, judged, LearnSettings(**settings))
+        ]
 
     assert chosen("combn:loss:2") == [[3, 2]]
     assert chosen("combn:accuracy:2") == [[3, 1]]
+    assert chosen("combn", components=4, selection_threshold=0.95) == [[3, 1]]
+    assert chosen("combn", selection_threshold=1) == [[3]]
     assert chosen("combn:threshold") == [[3, 1, 2]]
     assert chosen("combn:threshold", scores[:, :3]) == [[]]
     assert chosen("single", against_rest=False) == [[3], [0]]

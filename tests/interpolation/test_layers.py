@@ -6,7 +6,7 @@ from keras import layers
 from itn_tf import PCBN, ComBN, interpolate_network
 from itn_tf.networks.classifier import centred
 from itn_tf.networks.normalization import batch_norms
-from itn_tf.runs.replicas import make_strategy
+from itn_tf.runs.team import make_strategy
 
 IMAGES = np.random.default_rng(0).normal(size=(16, 8, 8, 2)).astype("float32")
 

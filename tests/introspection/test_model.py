@@ -11,6 +11,7 @@ from itn_tf.introspection import losses
 from itn_tf.introspection.adversary import warp_amounts
 from itn_tf.networks.classifier import centred
 from itn_tf.runs import replicas
+from itn_tf.runs.team import make_strategy
 from tests.helpers import tiny_backbone
 
 SEED = tf.constant([3, 4])
@@ -18,14 +19,14 @@ SEED = tf.constant([3, 4])
 
 def build(optimizer="adam", adversary_optimizer="adam", **settings):
     keras.utils.set_random_seed(0)
-    model = ITN(tiny_backbone(), 10, **{"chains": 8, "pool_size": 32} | settings)
+    model = ITN(tiny_backbone(), 10, **{"chains": 8, "pool_size": 32, "warp": "affine"} | settings)
     model.compile(optimizer, adversary_optimizer)
     model.build((None, 28, 28, 1))
     return model
 
 
 def mirrored():
-    return replicas.make_strategy("mirrored")
+    return make_strategy("mirrored")
 
 
 @pytest.fixture
@@ -34,7 +35,7 @@ def batch(digits):
 
 
 def test_fit_with_callbacks_then_save_reload_and_go_on(digits, batch, tmp_path):
-    model = ITN(tiny_backbone(), 10, chains=8, pool_size=32)
+    model = ITN(tiny_backbone(), 10, chains=8, pool_size=32, warp="affine")
     model.compile(
         keras.optimizers.Adam(3e-3), metrics=["accuracy", "sparse_top_k_categorical_accuracy"]
     )
@@ -88,18 +89,18 @@ def test_a_round_descends_eq_8_at_points_between_positives_and_negatives(batch, 
 
     monkeypatch.setattr(losses, "gradient_penalty", spy)
     statistics = [v.numpy() for v in model.classifier.non_trainable_weights]
-    result = model.introspector.round(model.classifier, positives, SEED)
+    result = model.source.round(model.classifier, positives, SEED)
     assert seen["mix"].shape == (64,) and 0 <= seen["mix"].min() < 0.1 < 0.9 < seen["mix"].max() < 1
     for before, after in zip(statistics, model.classifier.non_trainable_weights, strict=True):
         np.testing.assert_array_equal(before, after)
 
-    critic = partial(model.introspector.scores, model.classifier)
+    critic = partial(model.source.scores, model.classifier)
 
     def critic_loss():
         gap = np.mean(critic(result.negatives)) - np.mean(critic(positives))
         return gap + 10 * np.mean(penalty(critic, positives, result.negatives, seen["mix"]))
 
-    kernel, gradient = model.introspector.head.kernel, result.gradients[-2]
+    kernel, gradient = model.source.head.kernel, result.gradients[-2]
     direction, start, values = gradient / tf.norm(gradient), kernel.numpy(), []
     for sign in (1, -1):
         kernel.assign(start + sign * 1e-2 * direction)
@@ -112,9 +113,16 @@ def test_the_adversary_raises_the_loss_and_only_its_penalty_keeps_warps_varied(d
     trained = build(keras.optimizers.Adam(3e-3), method="plain")
     trained.fit(images, labels, epochs=2, verbose=0)
     results = {}
-    for name, settings in {"default": {}, "literal": {"adversary_penalty": 0}}.items():
+    for name, settings in {
+        "default": {"adversary_penalty": 1},
+        "literal": {"adversary_penalty": 0},
+    }.items():
         model = build(
-            keras.optimizers.SGD(0.0), keras.optimizers.Adam(5e-3), method="itn_ng", **settings
+            keras.optimizers.SGD(0.0),
+            keras.optimizers.Adam(5e-3),
+            method="itn_ng",
+            adversary_every=1,
+            **settings,
         )
         model.classifier.set_weights(trained.classifier.get_weights())
 
@@ -123,6 +131,7 @@ def test_the_adversary_raises_the_loss_and_only_its_penalty_keeps_warps_varied(d
             logits = trained.classifier.head(trained.classifier.backbone(warped))
             return np.mean(losses.classification_loss(logits, labels))
 
+        model.learn_ranges(images, labels)
         before = loss()
         model.fit(images, labels, epochs=3, verbose=0)
         amounts = warp_amounts(model.adversary(centred(images)), SEED).numpy()
@@ -132,7 +141,7 @@ def test_the_adversary_raises_the_loss_and_only_its_penalty_keeps_warps_varied(d
 
 
 def test_an_unbiased_adversary_draws_uniformly():
-    amounts = warp_amounts(tf.zeros((20000, 1)), SEED).numpy()
+    amounts = warp_amounts(tf.zeros((20000, 2, 1)), SEED).numpy()
     np.testing.assert_allclose(np.histogram(amounts, 5, (-1, 1))[0] / 20000, 0.2, atol=0.01)
 
 
@@ -152,14 +161,14 @@ def test_replicas_get_different_seeds():
 
 def test_mirrored_fit_keeps_replicas_equal_through_a_last_batch_of_one(digits):
     with mirrored().scope():
-        model = ITN(tiny_backbone(), 10, chains=4, pool_size=64, negatives_every=2)
+        model = ITN(tiny_backbone(), 10, chains=4, pool_size=64, negatives_every=2, warp="affine")
         model.compile(keras.optimizers.Adam(3e-3))
     history = model.fit(
         digits["x_train"][:321], digits["y_train"][:321], epochs=3, verbose=0
     ).history
     assert history["loss"][-1] < 0.8 * history["loss"][0]
-    assert model.introspector.pool.written.numpy() == 17 * 2 * 4
-    assert len(np.unique(model.introspector.pool.samples(), axis=0)) > 56  # Not two copies.
+    assert model.source.pool.written.numpy() == 17 * 2 * 4
+    assert len(np.unique(model.source.pool.samples(), axis=0)) > 56  # Not two copies.
     for variable in model.weights:
         first, second = (copy.numpy() for copy in variable.value.values)
         assert np.isfinite(first).all()

@@ -32,10 +32,11 @@ def test_a_search_survives_divergence_resumes_and_writes_flags_for_train(
 def test_each_tuner_finds_a_known_optimum_and_replays_itself(
     tuner, small_npz, tmp_path, monkeypatch
 ):
-    def bowl(trial, data, folder):
+    def bowl(model, trial, data):
         return float(abs(np.log10(trial.itn.negatives.update_threshold) + 2) / 3 + 1 / trial.steps)
 
-    monkeypatch.setattr(tuning, "_validation_error", bowl)
+    monkeypatch.setattr(tuning, "fit", lambda *_: [None])
+    monkeypatch.setattr(tuning, "validation_error", bowl)
     flags = {"data": small_npz, "out": tmp_path, "tuner": tuner, "steps": 90}
     flags |= {
         "search": "update_threshold:1e-4:1,chains:4:8",

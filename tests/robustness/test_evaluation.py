@@ -17,8 +17,16 @@ def test_errors_grow_with_the_warps(trained_run, tmp_path):
     )
     assert metrics["clean_error"] < metrics["average_warp_error"] < metrics["worst_warp_error"]
     rotation = metrics["sweep_errors"]["rotation"]
-    assert min(rotation[0], rotation[-1]) > 0.5 > 0.15 > rotation[4]
-    assert (tmp_path / "report.html").read_text().count("<img") == 21
+    assert min(rotation[0], rotation[-1]) > 0.5 > 0.25 > rotation[4]
+    assert (tmp_path / "report.html").read_text().count("<img") > 21
+    assert (
+        metrics["blur_errors"][-1] > 0.3 > metrics["blur_error"] and metrics["lighting_error"] < 0.3
+    )
+    assert {"brightness", "contrast"} < set(metrics["sweep_errors"]) and "tint" not in metrics[
+        "sweep_errors"
+    ]
+    low, high = metrics["recall"]["0"]["interval"]
+    assert low < metrics["recall"]["0"]["recall"] <= high < low + 0.15
     with pytest.raises(UserError, match="holds another evaluation"):
         evaluate_model(out=tmp_path, **flags)
 

@@ -1,13 +1,13 @@
 import json
 import re
 
-import h5py
 import numpy as np
 import pytest
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
 from itn_tf import DivergenceError, UserError, load_classifier, train_classifier
 from itn_tf.cli import parse_flags
+from itn_tf.files import read_arrays
 from itn_tf.introspection import training
 from itn_tf.introspection.settings import TrainSettings
 from itn_tf.runs import loop
@@ -16,16 +16,13 @@ from itn_tf.runs.folder import RUN
 from tests.helpers import write_pictures
 
 SMALL = {"steps": 50, "batch_size": 16, "chains": 4, "pool_size": 8, "langevin_steps": 3}
+SMALL |= {"warp": "affine", "per_class": 20}
 
 
 def checkpoint(run):
     """Every stored array, and the progress."""
-    arrays = {}
-    with h5py.File(checkpoint_path(run)) as file:
-        file.visititems(
-            lambda k, v: arrays.update({k: v[()]}) if isinstance(v, h5py.Dataset) else None
-        )
-        return arrays, json.loads(file.attrs["progress"])
+    arrays = read_arrays(checkpoint_path(run))
+    return arrays, json.loads(str(arrays.pop("progress")))
 
 
 def test_a_run_folder_is_whole(trained_run, digits):
@@ -34,9 +31,12 @@ def test_a_run_folder_is_whole(trained_run, digits):
     assert metrics["test_error"] == np.mean(predicted != digits["y_test"]) < 0.1
     assert metrics["steps"] == 100 and metrics["train_seconds"] > 0
     events = EventAccumulator(str(trained_run / "logs"), size_guidance={"tensors": 0}).Reload()
-    assert [event.step for event in events.Tensors("loss")] == list(range(4, 101, 4))
+    assert [event.step for event in events.Tensors("loss")] == list(range(10, 101, 10))
     page = (trained_run / "report.html").read_text()
-    titles = ["Learning curves", "Confusion matrix (test)", "Learned warps", "Pseudo-negatives"]
+    titles = ["Learning curves", "Ranges", "Learned warps", "Pseudo-negatives"]
+    titles += ["Recall", "Confusion matrix", "Misclassified"]
+    assert re.search(r"±\d+ degrees</td><td>learned", page) and "pixels across" in page
+    assert metrics["calibration_error"] < 0.04
     assert re.findall("<h2>(.*)</h2>", page) == titles
     assert set(re.findall('(?:src|href)="([a-z]+)', page)) == {"data"}
 
@@ -69,7 +69,9 @@ def test_a_resumed_run_equals_an_unbroken_one(small_npz, tmp_path, monkeypatch, 
     (whole, whole_progress), (broken, progress) = (
         checkpoint(tmp_path / n) for n in ("whole", "broken")
     )
-    assert {"optimizer", "adversary_optimizer", "pool"} <= {p for k in whole for p in k.split("/")}
+    assert {"optimizer", "adversary_optimizer", "weights"} <= {
+        p for k in whole for p in k.split("/")
+    }
     for name, values in whole.items():
         np.testing.assert_array_equal(broken[name], values, name)
     for ours, theirs in zip(progress["history"], whole_progress["history"], strict=True):

@@ -75,7 +75,7 @@ def test_one_file_gives_one_answer_in_training_predict_and_serving(name, exporte
     )
 
     expected = classifier(
-        load_dataset(DataSettings(data=tmp_path), 0, lambda _: SHAPE).train.images
+        load_dataset(DataSettings(data=tmp_path), 0, lambda _: SHAPE).train.images[:]
     )
     served = loaded.signatures["serving_default"](image_bytes=tf.constant([FILES[name]]))
     np.testing.assert_allclose(
@@ -163,7 +163,11 @@ print(json.dumps(np.stack(results).tolist()))
     for probabilities in json.loads(output):
         np.testing.assert_allclose(probabilities, classifier(images), atol=1e-4)
     stored = tf.train.list_variables(str(export / "variables" / "variables"))
-    assert sum(np.prod(shape) for _, shape in stored if shape) == classifier.count_params()
+    # Folded, each BN layer's four vectors are one bias.
+    assert (
+        sum(np.prod(shape) for _, shape in stored if shape)
+        == classifier.count_params() - 4 * 3 * 64 - 1
+    )
     assert b"XlaCallModule" not in (export / "saved_model.pb").read_bytes()
 
 

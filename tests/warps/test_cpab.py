@@ -5,7 +5,7 @@ import tensorflow as tf
 from scipy.integrate import solve_ivp
 
 from itn_tf import ITN, register_warp
-from itn_tf.warps.cpab import flow
+from itn_tf.warps.cpab import CPAB, flow
 from itn_tf.warps.families import Warp
 from itn_tf.warps.settings import WarpSettings
 from itn_tf.warps.tessellation import field_basis, triangle_of
@@ -23,7 +23,9 @@ def velocity(field, points, cells):
 
 
 def flowed(field, points, cells):
-    return np.squeeze(flow(tf.constant(field[None]), *tf.constant(points[:, None, None]), cells))
+    return np.squeeze(
+        flow(tf.constant(field[None]), *tf.constant(points[:, None, None]), cells, 16)
+    )
 
 
 @pytest.mark.parametrize(
@@ -54,6 +56,18 @@ def test_the_flow_agrees_with_an_ode_solver_and_is_invertible(cells, border):
     assert np.abs(moved - points).max() > 0.03
     np.testing.assert_allclose(moved, solved.y[:, -1].reshape(2, -1), atol=5e-4)
     np.testing.assert_allclose(flowed(-field, moved, cells), points, atol=1e-3)
+
+
+@pytest.mark.parametrize("size", [0.3, 0.6, 1.5])
+def test_a_warp_takes_enough_steps_to_be_undone_within_a_fifth_of_a_pixel(size):
+    family, random = CPAB(WarpSettings(max_deformation=size)), np.random.default_rng(0)
+    amounts, (x, y) = (
+        tf.constant(random.uniform(-1, 1, (8, 14))),
+        random.uniform(-16, 16, (2, 8, 9, 9)),
+    )
+    there = family.source(amounts, tf.constant(x), tf.constant(y), (32, 32))
+    assert np.abs(there[0] - x).max() > size
+    np.testing.assert_allclose(family.source(-amounts, *there, (32, 32)), [x, y], atol=0.2)
 
 
 def test_gradients_of_a_composed_warp_agree_with_finite_differences():
@@ -90,7 +104,7 @@ def test_the_adversary_learns_through_cpab_and_a_users_own_family(digits, tmp_pa
     model = ITN(tiny_backbone(), 10, method="itn_ng", warp="cpab,wave")
     model.compile()
     model.train_on_batch(digits["x_train"][:16], digits["y_train"][:16])
-    bias = model.adversary.layers[-1].bias.numpy()
-    assert bias.shape == (15,) and (bias != 0).all()
+    bias = model.adversary.layers[-2].bias.numpy()
+    assert bias.shape == (2 * 15,) and (bias != 0).all()
     model.save(tmp_path / "m.keras")
     assert keras.saving.load_model(tmp_path / "m.keras").warp.parameters[-1] == "wave"

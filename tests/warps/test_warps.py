@@ -26,7 +26,7 @@ def test_sampler_agrees_with_scipy_inside_and_outside_the_image(seed):
 def test_gradients_agree_with_finite_differences(seed):
     random = np.random.default_rng(seed)
     inputs = [tf.constant(random.random((2, 5, 7, 2))), tf.constant(random.uniform(-1, 1, (2, 6)))]
-    warp = tf.function(Warp(WarpSettings(max_rotation=40)))
+    warp = tf.function(Warp(WarpSettings(warp="affine", max_rotation=40)))
     analytic, numeric = tf.test.compute_gradient(warp, inputs, delta=1e-6)
     assert np.abs(analytic[1]).max(0).min() > 0.01  # Every parameter of every image has an effect.
     for ours, theirs in zip(analytic, numeric, strict=True):
@@ -35,7 +35,7 @@ def test_gradients_agree_with_finite_differences(seed):
 
 def test_zero_amounts_change_nothing():
     images = tf.random.stateless_uniform((2, 6, 9, 3), (0, 0))
-    np.testing.assert_allclose(Warp(WarpSettings())(images, tf.zeros((2, 6))), images, atol=1e-6)
+    np.testing.assert_allclose(Warp(WarpSettings())(images, tf.zeros((2, 27))), images, atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ def test_zero_amounts_change_nothing():
     [(0, (4, -2)), (1, (4, 4)), (2, (4, 4)), (3, (2, 8)), (4, (2 + 8, 4)), (5, (2, 4 + 5))],
 )
 def test_each_range_is_in_its_stated_unit_on_an_oblong_image(parameter, expected):
-    ranges = WarpSettings(max_rotation=90, max_shear=0.5, max_zoom=2, max_shift=0.2)
+    ranges = WarpSettings(warp="affine", max_rotation=90, max_shear=0.5, max_zoom=2, max_shift=0.2)
     image = np.zeros((1, 25, 41, 1), np.float32)
     image[0, 12 + 4, 20 + 2] = 1
     amounts = tf.one_hot([parameter], 6) * (-1 if parameter == 0 else 1)

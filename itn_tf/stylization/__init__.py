@@ -1,0 +1,1 @@
+"""Painting styles: conditional instance normalisation, and new styles by ComIN and PCIN."""

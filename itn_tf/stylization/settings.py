@@ -1,0 +1,83 @@
+"""The settings of `style`."""
+
+from dataclasses import dataclass
+
+from itn_tf.runs.settings import strategies
+from itn_tf.settings import REQUIRED, Settings, setting
+
+_BANK = "A folder that `style bank` made; by default, the bank that comes with itn_tf."
+_VGG = "VGG-16 for the loss: a hub name, or a .safetensors file under PyTorch's names."
+_BFLOAT16 = "Train faster, in bfloat16, on a CPU that has it."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe(Settings):
+    """What a bank's styles mean. A new style is learned under the same."""
+
+    width: int = setting(
+        16, "Channels of the first layer; Dumoulin et al. have 32.", least=1, most=64
+    )
+    crop: int = setting(64, "The side of the photographs' crops.", least=16, most=512)
+    style_size: int = setting(
+        192,
+        "Paintings are scaled to the area of this square; more gives larger strokes.",
+        least=16,
+        most=1024,
+    )
+    style_weight: float = setting(5.0, "The weight of the style loss beside the content loss.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class StyleBankSettings(Settings):
+    styles: str = setting(REQUIRED, "A folder of paintings, one for each style.", location=True)
+    content: str = setting(REQUIRED, "A folder of photographs.", location=True)
+    out: str = setting(REQUIRED, "The bank's folder: new, empty, or its own.", location=True)
+    leave_out: tuple[str, ...] = setting(("",), "Names of paintings to skip, between commas.")
+    held_out: int = setting(0, "Leave out this many photographs, the last by name.")
+    recipe: Recipe
+    steps: int = setting(12000, "Training steps.", least=1)
+    batch_size: int = setting(4, "Crops in a step, over all replicas.", least=1)
+    learning_rate: float = setting(6e-3, "Adam's peak rate, between a warm-up and a cosine decay.")
+    vgg: str = setting("timm/vgg16.tv_in1k", _VGG, location=True)
+    seed: int = setting(0, "Seeds weights and batches.", most=2**31 - 1)
+    bfloat16: bool = setting(True, _BFLOAT16)
+    strategy: str = strategies()
+
+
+@dataclass(frozen=True, kw_only=True)
+class StyleLearnSettings(Settings):
+    out: str = setting(REQUIRED, "The new style's folder.", location=True)
+    bank: str = setting("", _BANK, location=True)
+    method: str = setting(
+        "default",
+        "original learns γ and β from 1 and 0, and default from the closest mixture of the bank's. "
+        "comin and pcin learn mixtures.",
+        choices=("default", "comin", "pcin", "original"),
+    )
+    content: str = setting(
+        "", "Photographs to learn on; by default, the bank's paintings.", location=True
+    )
+    steps: int = setting(200, "Training steps.", least=1)
+    batch_size: int = setting(2, "Crops in a step.", least=1)
+    learning_rate: float | None = setting(None, "Adam's peak rate; each method has its own.")
+    vgg: str = setting("timm/vgg16.tv_in1k", _VGG, location=True)
+    seed: int = setting(0, "Seeds the batches.", most=2**31 - 1)
+    bfloat16: bool = setting(True, _BFLOAT16)
+
+
+@dataclass(frozen=True, kw_only=True)
+class StyleApplySettings(Settings):
+    style: str = setting(
+        REQUIRED, "A folder of `style learn`, a name in the bank, or a blend: ONE:0.7,OTHER:0.3."
+    )
+    out: str = setting(REQUIRED, "The folder for the pictures. No file in it is replaced.")
+    bank: str = setting("", _BANK)
+
+
+@dataclass(frozen=True, kw_only=True)
+class StyleExportSettings(Settings):
+    out: str = setting(REQUIRED, "A TF Serving base path, which gets the next numbered version.")
+    bank: str = setting("", _BANK)
+    style: str = setting(
+        "", "Folders of `style learn` and names in the bank; by default, all its own."
+    )

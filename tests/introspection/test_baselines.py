@@ -1,0 +1,43 @@
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from itn_tf import ITN, train_classifier
+from itn_tf.cli import parse_flags
+from itn_tf.introspection.negatives import Positives
+from itn_tf.introspection.settings import TrainSettings
+from itn_tf.networks.classifier import centred
+from itn_tf.runs.checkpoint import read_state
+from tests.helpers import ROOT, tiny_backbone
+
+
+@pytest.mark.parametrize("method", ["winn", "icn", "dcgan", "wgan_gp", "ac_gatn"])
+def test_each_baseline_learns_digits_and_learns_from_its_own_images(digits, method):
+    keras.utils.set_random_seed(0)
+    images, labels = digits["x_train"][:1600, ::2, ::2], digits["y_train"][:1600]
+    model = ITN(tiny_backbone(), 10, method=method, warp="mirror", negatives_every=2, chains=8)
+    model.compile(keras.optimizers.Adam(1e-2))
+    model.train_on_batch(images[:32], labels[:32])
+    first = model.source.samples(8).numpy()
+    logs = model.fit(images, labels, epochs=2, verbose=0).history
+    assert logs["accuracy"][-1] > 0.75 and np.isfinite(list(logs.values())).all()
+    samples = model.source.samples(8).numpy()
+    assert np.abs(samples - first).mean() > 0.05 and samples.std(0).mean() > 0.02
+
+    lesson = model.source.teach(model.classifier, *positives(images))
+    assert max(np.abs(gradient).max() for gradient in lesson.gradients[:3]) > 0
+    has_gan = any(name.startswith("generator_optimizer") for name in read_state(model))
+    assert has_gan == ("gan" in method or "gatn" in method)
+
+
+def positives(images):
+    given = Positives(centred(images[:8]), tf.constant(1.0))
+    return given, tf.constant(0, tf.int64), tf.constant([1, 2])
+
+
+def test_the_papers_literal_settings_train(small_npz, tmp_path):
+    flags = [f"--flagfile={ROOT}/configs/paper_literal.flags", f"--data={small_npz}"]
+    flags += [f"--out={tmp_path}", "--steps=40", "--langevin_steps=2", "--per_class=20"]
+    metrics = train_classifier(**parse_flags(TrainSettings, flags)[0].flat())
+    assert metrics["test_error"] < 0.8 and metrics["ranges"]["max_rotation"] == 20

@@ -10,17 +10,27 @@ EPISODES := $(RUN).episodes $(CIFAR100) --validation_classes=10
 TABLE := $(EPISODES) --bank=$(RUNS)/bank50 --out=$(RUNS)/table2
 SELECTION := $(foreach n,1 2 5 10 20 50 100,combn:loss@$(n):3)
 COMMA := ,
+PAINTINGS := --styles=$(DATA)/styles --content=$(DATA)/content
 
-.PHONY: affnist svhn choices cifar-bank few-shot many-shots selection five-way imagenet imagenet-table
+.PHONY: affnist itn-tables photographs style-bank new-styles
+.PHONY: cifar-bank few-shot many-shots selection five-way imagenet imagenet-table
 
 affnist: install
 	$(BIN)/python tools/make_affnist.py $(DATA)/mnist.npz $(RUNS)/affnist_style.npz
 	$(RUN).train --flagfile=configs/affnist_style.flags --data=$(RUNS)/affnist_style.npz --out=$(RUNS)/affnist
 
-svhn: install
-	for method in itn augment plain; do \
-	  $(RUN).train --flagfile=configs/svhn.flags --data=$(DATA)/svhn.npz --method=$$method \
-	    --out=$(RUNS)/svhn_$$method || exit; done
+itn-tables: install
+	$(BIN)/python tools/itn_tables.py --data=$(DATA) --out=$(RUNS)/itn
+
+photographs: install
+	$(BIN)/python tools/photo_results.py --data=$(DATA)/grocery --out=$(RUNS)/photos
+
+style-bank: install
+	$(RUN).style bank --flagfile=configs/small_styles.flags $(PAINTINGS) --out=$(RUNS)/style_bank
+	$(BIN)/python tools/ship_style_bank.py $(RUNS)/style_bank $(DATA)/styles/index.csv
+
+new-styles: install
+	$(BIN)/python tools/style_results.py $(PAINTINGS) --out=$(RUNS)/new_styles
 
 cifar-bank: install
 	$(TEMPLATE) --out=$(RUNS)/cifar10
@@ -50,8 +60,3 @@ imagenet: install
 
 imagenet-table: install
 	$(BIN)/python tools/imagenet_table.py '--data=$(DATA)/cifar10-*.npz'
-
-choices: install
-	for seed in 0 1; do for flags in method=itn rejection_weight=0.03 adversary_penalty=0 method=augment; do \
-	  $(RUN).train --data=$(DATA)/mnist.npz --validation=0.1 --per_class=55 --steps=1000 --seed=$$seed \
-	    --$$flags --out=$(RUNS)/choices/$$flags-$$seed || exit; done; done

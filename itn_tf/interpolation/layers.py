@@ -64,9 +64,8 @@ class InterpolatedNorm(keras.Layer):
         return self.origin + tf.tensordot(self.mixture, self.directions, 1)
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        return normalised(
-            inputs, *self.statistics(inputs), *tf.unstack(self.affine()), self.epsilon
-        )
+        gamma, beta = tf.unstack(self.affine())
+        return normalised(inputs, *self.statistics(inputs), gamma, beta, self.epsilon)
 
     def compute_output_shape(self, input_shape: Sequence[int]) -> Sequence[int]:
         return input_shape

@@ -14,7 +14,7 @@ import numpy as np
 import scipy.linalg
 
 from itn_tf.files import check_version, read_arrays, reading, write_arrays
-from itn_tf.knowledge.calibration import fit_temperature
+from itn_tf.knowledge.calibration import fit_scale
 from itn_tf.networks.prototypes import Prototypes
 from itn_tf.warps.settings import WarpSettings
 
@@ -23,7 +23,7 @@ _VERSION = 1
 # Chosen on validation photographs: the share of the covariance that is made round, and the logits'
 # scale where there are few held-out pictures to go by.
 _SHRINKAGE = 0.15
-_USUAL_SCALE = 20.0
+_USUAL_SCALE = 40.0
 
 
 @dataclass(frozen=True)
@@ -134,7 +134,7 @@ class Knowledge:
         reference = np.sort(np.concatenate([cosines.max(1), self.borrowed]))
         layer = Prototypes(len(self.centre), len(self.counts), len(reference), name="prototypes")
         directions = self.directions(self.sums / self.counts[:, None]).T
-        scale = np.array(fit_temperature(cosines, labels, _USUAL_SCALE))
+        scale = np.array(fit_scale(cosines, np.eye(len(self.counts))[labels], _USUAL_SCALE))
         layer.set_weights([self.centre, self.whitening, directions, scale, reference])
         return layer
 

@@ -23,6 +23,7 @@ from itn_tf.runs.team import Team
 
 CHECKPOINT_SECONDS = 15.0
 _LOG_POINTS = 25
+_SHORTEST_LOG = 12  # Steps. Some figures come only once in so many.
 
 Batch = tuple[np.ndarray, ...]
 
@@ -71,7 +72,7 @@ def run_training(
     if progress.step >= steps:
         return progress
     step = compiled_step(model)
-    log_every = max(math.ceil(steps / _LOG_POINTS), min(steps // 10, 10), 1)
+    log_every = max(math.ceil(steps / _LOG_POINTS), min(steps // 4, _SHORTEST_LOG), 1)
     writer = tf.summary.create_noop_writer()
     if team.is_chief:
         writer = tf.summary.create_file_writer(str(run / "logs"))
@@ -86,7 +87,7 @@ def run_training(
             progress.step += 1
             if not all(map(math.isfinite, logs.values())):
                 raise _divergence(progress, run)
-            if progress.step % log_every == 0 or progress.step == steps:
+            if (steps - progress.step) % log_every == 0:
                 logs |= monitor() if team.is_chief else {}
                 for name, value in logs.items():
                     tf.summary.scalar(name, value, progress.step)

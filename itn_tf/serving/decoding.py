@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import tensorflow as tf
 
 from itn_tf.data.settings import MAX_PIXELS
@@ -115,5 +116,5 @@ def _number(
     data: tf.Tensor, at: tf.Tensor | int, size: int, little: tf.Tensor | bool = False
 ) -> tf.Tensor:
     digits = tf.cast(tf.io.decode_raw(_part(data, at, size), tf.uint8, fixed_length=size), tf.int64)
-    places = tf.constant([256**i for i in range(size)], tf.int64)
+    places = 256 ** np.arange(size, dtype=np.int64)
     return tf.reduce_sum(digits * tf.where(little, places, places[::-1]))

@@ -42,7 +42,8 @@ def _targets(paths: list[Path], out: Path) -> dict[Path, Path]:
     """Where each picture goes: under its own name, and its place in a folder that was given."""
     if out.is_file():
         raise UserError(f"--out={out} is a file. Give a folder.")
-    targets, sources = {}, {}
+    targets: dict[Path, Path] = {}
+    sources: dict[str, Path] = {}
     for path in paths:
         found = find_pictures(path) if path.is_dir() else [path]
         if not found:

@@ -31,7 +31,7 @@ def test_a_run_folder_is_whole(trained_run, digits):
     assert metrics["test_error"] == np.mean(predicted != digits["y_test"]) < 0.1
     assert metrics["steps"] == 100 and metrics["train_seconds"] > 0
     events = EventAccumulator(str(trained_run / "logs"), size_guidance={"tensors": 0}).Reload()
-    assert [event.step for event in events.Tensors("loss")] == list(range(10, 101, 10))
+    assert [event.step for event in events.Tensors("loss")] == list(range(4, 101, 12))
     page = (trained_run / "report.html").read_text()
     titles = ["Learning curves", "Ranges", "Learned warps", "Pseudo-negatives"]
     titles += ["Recall", "Confusion matrix", "Misclassified"]

@@ -92,7 +92,7 @@ class Claims:
         rows = [["Labels", "Method", "Clean", "Average warp", "Worst warp", "Ratio", "Cost"]]
         probe = errors_under(_STATED)
         for name, flags in self.sets.items():
-            own, seeds = flags | _STATED, _SEEDS if "MNIST" in name else _SEEDS[:1]
+            own, seeds = flags | _STATED, _SEEDS if name == "MNIST, 550" else _SEEDS[:1]
             itn = [self.lab.train(own | {"seed": s, "steps": self.steps}, 0, probe) for s in seeds]
             seconds, found = round(_mean(itn, "seconds")), {"`itn`": itn}
             rivals = {"`augment`": own}

@@ -47,7 +47,7 @@ NEW_CLASSES, SHOTS = 6, 5
 class PhotoSettings(Settings):
     data: str = setting(REQUIRED, "A folder with train/ and test/.")
     out: str = setting(REQUIRED, "The folder for runs and results.")
-    seeds: int = setting(2, "How many seeds.", least=1)
+    seeds: int = setting(1, "How many seeds.", least=1)
     parts: tuple[str, ...] = setting(
         ("peer", "classes"), "What to make.", choices=("peer", "classes")
     )

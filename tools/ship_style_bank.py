@@ -14,11 +14,12 @@ from itn_tf.stylization.store import SHIPPED, STYLES, WEIGHTS, load_styles
 
 HEADER = """# The style bank that comes with itn_tf
 
-`make style-bank` trains it. It holds a small copy of each painting below. All are in the public domain,
-and most of the images are from the Art Institute of Chicago, under CC0.
+`make style-bank` trains it. It holds a small copy of each painting below. All are in the public
+domain, and most of the images are from the Art Institute of Chicago, under CC0.
 
-The network was trained on photographs of the Cloudinary Image Dataset '22, by Jon Sneyers, Elad Ben Baruch
-and Yaron Vaxman ([CC BY-SA 4.0](https://creativecommons.org/licenses/by-sa/4.0/)). It holds none of them.
+The network was trained on photographs of the Cloudinary Image Dataset '22, by Jon Sneyers, Elad
+Ben Baruch and Yaron Vaxman ([CC BY-SA 4.0](https://creativecommons.org/licenses/by-sa/4.0/)).
+It holds none of them.
 
 | `--style` | Artist | Title |
 | --- | --- | --- |

@@ -15,7 +15,7 @@ import scipy.linalg
 
 from itn_tf.files import check_version, read_arrays, reading, write_arrays
 from itn_tf.knowledge.calibration import fit_scale
-from itn_tf.networks.prototypes import Prototypes
+from itn_tf.networks.prototypes import Prototypes, familiarity_scores
 from itn_tf.warps.settings import WarpSettings
 
 KNOWLEDGE = "knowledge.npz"
@@ -39,7 +39,7 @@ class Knowledge:
     probes: np.ndarray  # [M, E]
     probe_labels: np.ndarray  # [M]
     probe_parts: np.ndarray  # [M, E]: what each added to its class's sum, or zeros
-    borrowed: np.ndarray  # Best cosines of other classes' pictures, where probes are too few.
+    borrowed: np.ndarray  # Familiarity scores of other classes' pictures, where probes are too few.
     ranges: np.ndarray  # JSON of the warps that views are drawn from
     marks: np.ndarray  # of the pictures that were learned from
     banks: np.ndarray  # Digests of the banks that the scatter includes.
@@ -131,7 +131,7 @@ class Knowledge:
     def prototypes(self) -> Prototypes:
         """The calibrated layer that tells these classes."""
         cosines, labels = self.held_out()
-        reference = np.sort(np.concatenate([cosines.max(1), self.borrowed]))
+        reference = np.sort(np.concatenate([familiarity_scores(cosines), self.borrowed]))
         layer = Prototypes(len(self.centre), len(self.counts), len(reference), name="prototypes")
         directions = self.directions(self.sums / self.counts[:, None]).T
         scale = np.array(fit_scale(cosines, np.eye(len(self.counts))[labels], _USUAL_SCALE))

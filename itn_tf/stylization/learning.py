@@ -35,10 +35,10 @@ from itn_tf.stylization.training import digest, style_name
 
 # Each method's layer, and Adam's rate as chosen on validation pictures.
 METHODS = {
-    "default": (FreeIN, 0.03),
-    "comin": (ComIN, 0.01),
+    "default": (FreeIN, 0.06),
+    "comin": (ComIN, 0.02),
     "pcin": (PCIN, 0.05),
-    "original": (FreeIN, 0.05),
+    "original": (FreeIN, 0.06),
 }
 
 

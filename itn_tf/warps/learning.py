@@ -31,8 +31,9 @@ _SIDE = 16
 _SHARPNESS = np.geomspace(5, 60, 6, dtype=np.float32)
 # A range is as good as the best if it loses no more than this share of the judge's skill.
 _TOLERANCE = 0.02
-# Mirrored or inverted images must be this useful to the judge, beside the originals.
-_SYMMETRY = 0.7
+# How useful changed images must be to the judge, beside the originals. Some mirrored digits are
+# still themselves; but negatives say nothing at all, unless the data has both kinds.
+_SYMMETRY = {"mirror_share": 0.7, "inversion_share": 0.3}
 # A lighting range, in standard deviations within a class.
 _DEVIATIONS = 1.3
 
@@ -58,7 +59,7 @@ def learn_ranges(images: np.ndarray, labels: np.ndarray, settings: WarpSettings)
             ranges[name] = _best_range(judge, name, settings)
         elif name.endswith("_share"):
             pictures = judge.pictures[:, :, ::-1] if name == "mirror_share" else -judge.pictures
-            ranges[name] = 0.5 * _is_symmetry(judge, pictures)
+            ranges[name] = 0.5 * _is_symmetry(judge, pictures, _SYMMETRY[name])
     return settings.having({name: ranges[name] for name in wanted})
 
 
@@ -185,7 +186,7 @@ def _best_range(judge: _Judge, name: str, settings: WarpSettings) -> float:
     return float(min(good, key=lambda value: abs(value - extent.usual)))
 
 
-def _is_symmetry(judge: _Judge, changed: tf.Tensor) -> bool:
-    """Whether the `changed` pictures tell an image's class nearly as well as the originals do."""
+def _is_symmetry(judge: _Judge, changed: tf.Tensor, share: float) -> bool:
+    """Whether the `changed` pictures keep this `share` of the judge's skill."""
     skill, kept = (judge.chance - judge.losses(pictures) for pictures in (judge.pictures, changed))
-    return bool(kept.mean() > max(_SYMMETRY * skill.mean(), 3 * _standard_error(kept)))
+    return bool(kept.mean() > max(share * skill.mean(), 3 * _standard_error(kept)))

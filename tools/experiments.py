@@ -123,7 +123,9 @@ class Lab:
         alike = {k: v for k, v in flags.items() if k not in ("seed", "per_class")}
         alike = {k: bool(v) if k.startswith("max_") else v for k, v in alike.items()}
         speed = self.kept(work, "speed", alike)
-        return max(10, round((seconds - speed["start"]) / speed["step"]))
+        # Or a short run would measure little but the time to compile.
+        start = min(speed["start"], seconds / 8)
+        return max(10, round((seconds - start) / speed["step"]))
 
 
 def errors_under(ranges: Flags) -> Probe:

@@ -50,7 +50,7 @@ _PAPER_3 = {
 }
 _PAPER_8 = {"itn_ng": (0.49, 1.45, 33.02), "itn": (0.47, 1.42, 31.67)}
 # Seconds for a run at scale 1: B-CNN at 28 or 32 pixels, at 40 or 42, and ResNet-32.
-_SMALL, _LARGE, _DEEP = 15, 32, 50
+_SMALL, _LARGE, _DEEP = 15, 32, 40
 
 
 def config(name: str) -> dict[str, Any]:

@@ -39,7 +39,7 @@ CHANGES = WarpSettings(
     max_contrast=1.5,
     max_colour=0.3,
 )
-RATES, SIZES, FACTOR = (3e-4, 1e-3, 3e-3), (128, 224), 0.25
+RATES, SIZES, FACTOR = (3e-4, 1e-3, 3e-3, 1e-2), (128, 224), 0.25
 NEW_CLASSES, SHOTS = 6, 5
 
 

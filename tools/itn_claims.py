@@ -76,8 +76,8 @@ class Claims:
             columns = (itn, "critic_auroc"), (itn, "softmax_auroc"), (itn_ng, "softmax_auroc")
             aurocs.append([name, *(spread(*column, digits=1) for column in columns)])
             ranges = ranges or [["Labels", "", *itn[0]["ranges"]]]
-            for label, result in (("learned", itn[0]), ("tuned", augment[0])):
-                values = (f"{result['ranges'].get(flag, 0):.3g}" for flag in ranges[0][2:])
+            for label, used in (("learned", itn[0]["ranges"]), ("tuned", augment[0]["ranges"])):
+                values = (f"{used[flag]:.3g}" if flag in used else "" for flag in ranges[0][2:])
                 ranges.append([name, label, *values])
         titles = (
             "Clean error (%)",

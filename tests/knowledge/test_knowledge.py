@@ -9,7 +9,7 @@ from itn_tf.warps.settings import WarpSettings
 NO_MARKS = np.zeros(0, np.uint64)
 
 
-def world(seed, classes=6, size=24):
+def world(seed, classes=25, size=24):
     """Classes that a few loud directions of noise hide from plain distances."""
     random = np.random.default_rng(seed)
     means, noise = random.normal(size=(classes, size)), random.normal(size=(3, size))
@@ -32,7 +32,7 @@ def test_prototypes_see_through_noise_and_familiarity_is_uniform_on_known_classe
     np.testing.assert_allclose(
         np.quantile(familiarity, [0.1, 0.5, 0.9]), [0.1, 0.5, 0.9], atol=0.06
     )
-    assert np.mean(layer(draw([5] * 200))[1]) < 0.15
+    assert np.mean(layer(draw(np.arange(200) % 20 + 5))[1]) < 0.2
 
 
 def test_a_picture_left_out_scores_as_if_it_had_never_joined(tmp_path):

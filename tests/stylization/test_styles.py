@@ -83,13 +83,13 @@ def test_a_resumed_bank_equals_an_unbroken_one(flags, small_bank, tmp_path, monk
 
 @pytest.mark.parametrize("method", ["comin", "pcin", "original"])
 def test_a_new_style_is_learned_on_the_unchanged_network(flags, small_bank, tmp_path, method):
-    painting((220, 220, 30)).save(tmp_path / "yellow.png")
+    painting((140, 140, 30)).save(tmp_path / "olive.png")
     own = {"bank": small_bank, "vgg": flags["vgg"], "content": flags["content"], "steps": 120}
     own["learning_rate"] = 0.03 if method == "comin" else 0.1
-    learn_style(tmp_path / "yellow.png", out=tmp_path / "style", method=method, **own)
+    learn_style(tmp_path / "olive.png", out=tmp_path / "style", method=method, **own)
     bank, style = load_styles(small_bank), load_styles(tmp_path / "style")
     colours = [mean_colour(style, [1]), *(mean_colour(bank, weights) for weights in np.eye(3))]
-    gaps = np.linalg.norm(np.subtract(colours, (220, 220, 30)), axis=1)
+    gaps = np.linalg.norm(np.subtract(colours, (140, 140, 30)), axis=1)
     assert gaps[0] < 0.8 * gaps[1:].min() and style.network_digest() == bank.network_digest()
     known, new = (
         styles.by_layer(styles.table)[5].reshape(len(styles.names), -1) for styles in (bank, style)
@@ -97,7 +97,7 @@ def test_a_new_style_is_learned_on_the_unchanged_network(flags, small_bank, tmp_
     if method != "pcin":  # ComIN stays among the mixtures of the bank's styles.
         assert (np.linalg.lstsq(known.T, new[0])[1] < 1e-8) == (method == "comin")
     assert choose_styles(f"{tmp_path / 'style'}:1,red:1", str(small_bank))[0].names == (
-        "yellow",
+        "olive",
         "red",
     )
     with pytest.raises(UserError, match="different banks"):

@@ -20,8 +20,8 @@ _MINUTES = 180
 class TableSettings(Settings):
     data: str = setting(REQUIRED, "A folder with the files that docs/results.md lists.")
     out: str = setting(REQUIRED, "The folder for results, tables and figures.")
-    minutes: float = setting(_MINUTES, "About how long all parts take on one core, with two seeds.")
-    seeds: int = setting(2, "Seeds for the paper's tables; its dearer columns take half.", least=1)
+    minutes: float = setting(_MINUTES, "About how long all parts take on one core.")
+    seeds: int = setting(1, "Seeds for the paper's tables; its dearer columns take half.", least=1)
     parts: tuple[str, ...] = setting(PARTS, "What to make.", choices=PARTS)
 
 

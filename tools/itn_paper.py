@@ -149,7 +149,10 @@ class Paper:
         return markdown("Table 4", rows)
 
     def table_5(self) -> str:
-        columns = {"SVHN": self.svhn | config("svhn"), "CIFAR-10": self.cifar | config("cifar10")}
+        columns = {
+            "SVHN": self.svhn | {"backbone": "resnet32"},
+            "CIFAR-10": self.cifar | config("cifar10"),
+        }
         return self._table("Table 5: ResNet-32", columns, _DEEP)
 
     def table_6(self) -> str:

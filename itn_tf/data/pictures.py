@@ -78,6 +78,14 @@ def find_pictures(folder: Path) -> list[Path]:
     return sorted(found)
 
 
+def pictures_at(path: Path) -> list[Path]:
+    """What a path on a command line means: that file, or the pictures of that folder."""
+    found = find_pictures(path) if path.is_dir() else [path]
+    if not found:
+        raise UserError(f"{path} has no pictures. Give picture files, or folders of them.")
+    return found
+
+
 def picture_shape(path: Path) -> Shape:
     """The shape that `decode` gives, without keeping the pixels."""
     with _opened(path) as image:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from itn_tf.data.arrays import read_arrays
 from itn_tf.data.folders import read_folder
 from itn_tf.data.labelled import Labelled, concatenate
-from itn_tf.data.pixels import ShapeRule, choose_shape, is_large
+from itn_tf.data.pixels import Shape, ShapeRule, choose_shape, is_large
 from itn_tf.data.settings import SOURCES, DataSettings, parse_size
 from itn_tf.data.splits import at_most, hold_out, hold_out_stably, spare
 from itn_tf.errors import UserError
@@ -59,6 +59,17 @@ def test_split(splits: dict[str, Labelled]) -> Labelled:
         return splits["test"]
     names = sorted({name for split in splits.values() for name in split.class_names})
     return concatenate([split.renumbered(names, "") for split in splits.values()])
+
+
+def read_support(
+    support: str, test_data: str, shape: Shape, resize: str
+) -> tuple[Labelled, Labelled]:
+    """Pictures to adapt to, and any to test on. None is held out, since there are so few."""
+    splits = read_source(support, lambda _: shape, resize)
+    pictures = training_split(splits, support)
+    if test_data:
+        return pictures, test_split(read_source(test_data, lambda _: shape, resize))
+    return pictures, splits.get("test", splits.get("validation", pictures[:0]))
 
 
 def absolute(source: str) -> str:

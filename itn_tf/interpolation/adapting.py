@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import softmax
 
 from itn_tf.data.labelled import Labelled
-from itn_tf.data.sources import absolute, read_source, test_split, training_split
+from itn_tf.data.sources import absolute, read_support
 from itn_tf.errors import DivergenceError, UserError
 from itn_tf.files import write_text
 from itn_tf.interpolation.extending import extend_run
@@ -91,17 +91,13 @@ def adapt_classifier(**flags: Any) -> dict[str, Any]:
 def _read(settings: AdaptSettings, bank: Bank) -> tuple[Labelled, tuple[str, ...], Labelled]:
     """The support, the new classifier's classes, and test pictures of those, if there are any."""
     shape = bank.network.image_shape
-    splits = read_source(settings.support, lambda _: shape, bank.resize)
-    pictures = training_split(splits, settings.support)
+    pictures, test = read_support(settings.support, settings.test_data, shape, bank.resize)
     if pictures.class_names == (REST,):
         raise UserError(
             f'A class alone is told from "{REST}", so rename {settings.support}/{REST}.'
         )
     alone = len(pictures.class_names) == 1
     names = (*pictures.class_names, REST) if alone else pictures.class_names
-    test = splits.get("test", splits.get("validation", pictures[:0]))
-    if settings.test_data:
-        test = test_split(read_source(settings.test_data, lambda _: shape, bank.resize))
     if alone:
         renamed = tuple(name if name == names[0] else REST for name in test.class_names)
         test = dataclasses.replace(test, class_names=renamed)

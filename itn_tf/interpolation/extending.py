@@ -6,7 +6,7 @@ from typing import Any
 
 from itn_tf.data.labelled import Labelled
 from itn_tf.data.pixels import conform_array
-from itn_tf.data.sources import read_source, test_split, training_split
+from itn_tf.data.sources import read_support
 from itn_tf.errors import UserError
 from itn_tf.files import write_text
 from itn_tf.interpolation.reports import extension_report
@@ -74,16 +74,12 @@ def extend_run(settings: AdaptSettings) -> dict[str, Any]:
 
 def _read(settings: AdaptSettings, old: Classifier) -> tuple[Labelled, Labelled]:
     """The support and any test pictures, labelled by the old classes and then the new."""
-    splits = read_source(settings.support, lambda _: old.image_shape, old.resize)
-    support = training_split(splits, settings.support)
+    support, test = read_support(settings.support, settings.test_data, old.image_shape, old.resize)
     if known := [name for name in support.class_names if name in old.class_names]:
         raise UserError(
             f"{settings.model} already knows {', '.join(known[:5])}. "
             f"Leave those classes out of {settings.support}, or rename them."
         )
     names = (*old.class_names, *support.class_names)
-    test = splits.get("test", splits.get("validation", support[:0]))
-    if settings.test_data:
-        test = test_split(read_source(settings.test_data, lambda _: old.image_shape, old.resize))
     test = test.renumbered(names, settings.test_data or settings.support)
     return support.renumbered(names, settings.support), test

@@ -9,9 +9,8 @@ import numpy as np
 import tensorflow as tf
 
 from itn_tf.data.batches import in_batches
-from itn_tf.data.pictures import PictureReader, find_pictures
+from itn_tf.data.pictures import PictureReader, pictures_at
 from itn_tf.data.stored import Images
-from itn_tf.errors import UserError
 from itn_tf.files import reading
 from itn_tf.serving.versions import find_saved_model
 
@@ -64,10 +63,7 @@ def predict_images(
     """
     classifier, files = ServedClassifier(model), []
     for path in map(Path, [paths] if isinstance(paths, str | Path) else paths):
-        found = find_pictures(path) if path.is_dir() else [path]
-        if not found:
-            raise UserError(f"{path} has no pictures. Give picture files, or folders of them.")
-        files += found
+        files += pictures_at(path)
     reader = PictureReader()
     for start in range(0, len(files), _BATCH):
         batch = files[start : start + _BATCH]

@@ -6,7 +6,7 @@ from typing import Any
 
 from PIL import Image
 
-from itn_tf.data.pictures import PictureReader, decode, find_pictures, is_picture_name
+from itn_tf.data.pictures import PictureReader, decode, is_picture_name, pictures_at
 from itn_tf.errors import UserError
 from itn_tf.files import replacing
 from itn_tf.runs.progress import progress_bar
@@ -45,10 +45,7 @@ def _targets(paths: list[Path], out: Path) -> dict[Path, Path]:
     targets: dict[Path, Path] = {}
     sources: dict[str, Path] = {}
     for path in paths:
-        found = find_pictures(path) if path.is_dir() else [path]
-        if not found:
-            raise UserError(f"{path} has no pictures. Give picture files, or folders of them.")
-        for source in found:
+        for source in pictures_at(path):
             target = out / (source.relative_to(path) if path.is_dir() else source.name)
             if not is_picture_name(target):
                 target = target.with_name(f"{target.name}.png")

@@ -30,6 +30,7 @@ def run_command(
     action: Callable[..., int | None],
     operands: str = "",
     arguments: Sequence[str] | None = None,
+    needs_tensorflow: bool = True,
 ) -> NoReturn:
     """Parses the command line, calls `action(settings, *operands)` and exits with its status.
 
@@ -52,7 +53,8 @@ def run_command(
             raise UserError(f"Unexpected argument {rest[0]}. Flags are written --name=value.")
         if operands and not rest:
             raise UserError(f"Give one or more {operands}.")
-        import_tensorflow_quietly()
+        if needs_tensorflow:
+            import_tensorflow_quietly()
         sys.exit(action(settings, *rest))
     except UserError as error:
         _fail(str(error), 2)

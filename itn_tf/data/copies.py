@@ -14,9 +14,9 @@ _MOST_COPIES = 12
 _PAIRS_AT_ONCE = 2**21
 
 
-def thumbnail(picture: np.ndarray) -> np.ndarray:
+def thumbnail(image: Image.Image) -> np.ndarray:
     """A decoded picture in a few flat values, which do not depend on the network's size."""
-    image = Image.fromarray(picture[..., 0] if picture.shape[2] < 3 else picture[..., :3])
+    image = image.convert(image.mode[:-1]) if image.mode.endswith("A") else image
     return np.asarray(image.resize(THUMBNAIL, Image.Resampling.BOX).convert("RGB")).ravel()
 
 

@@ -12,10 +12,11 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import pillow_heif
 from PIL import ExifTags, Image
+from PIL.JpegImagePlugin import JpegImageFile
 
 from itn_tf.data.copies import thumbnail
-from itn_tf.data.pixels import Shape, conform_array
-from itn_tf.data.settings import MAX_PIXELS
+from itn_tf.data.pixels import Shape, conformer
+from itn_tf.data.settings import MAX_PIXELS, MAX_SIDE
 from itn_tf.errors import UserError
 from itn_tf.files import reading
 
@@ -95,15 +96,20 @@ def picture_shape(path: Path) -> Shape:
 
 def decode(path: Path) -> np.ndarray:
     """The upright picture as uint8 `[H, W, C]`: grey or RGB, and alpha if it has any."""
+    return np.atleast_3d(np.asarray(_upright(path, reduced=False)))
+
+
+def _upright(path: Path, reduced: bool) -> Image.Image:
+    """`reduced` decodes a JPEG at a half, a quarter or an eighth, if both sides keep `MAX_SIDE`."""
     with _opened(path) as image:
+        if reduced and isinstance(image, JpegImageFile):
+            image.draft(None, (MAX_SIDE, MAX_SIDE))
         image.load()
         orientation, mode = _orientation(image), _mode(image)
         if image.mode.startswith("I;16"):  # Pillow would clip these values, not scale them.
             image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-        image = image.convert(mode)
-        if orientation in _UPRIGHT:
-            image = image.transpose(_UPRIGHT[orientation])
-        return np.atleast_3d(np.asarray(image))
+        image = image if image.mode == mode else image.convert(mode)
+        return image.transpose(_UPRIGHT[orientation]) if orientation in _UPRIGHT else image
 
 
 class Picture(NamedTuple):
@@ -126,8 +132,9 @@ class PictureReader:
         """Each readable path with its picture, as a network of this input shape takes it."""
 
         def read(path: Path) -> Picture:
-            whole = decode(path)
-            return Picture(conform_array(whole[None], shape, resize)[0], thumbnail(whole))
+            image = _upright(path, reduced=True)
+            pixels = conformer(shape, resize)(np.atleast_3d(np.asarray(image)))
+            return Picture(pixels, thumbnail(image))
 
         return self.each(read, paths)
 

@@ -1,6 +1,7 @@
 """From a decoded picture to a network's input. Training and the served graph share this code."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 import numpy as np
 import tensorflow as tf
@@ -32,36 +33,48 @@ def conform(images: tf.Tensor, shape: Shape, resize: str = "stretch") -> tf.Tens
 
     Transparency shows white, and colour becomes luma for a grey network.
     """
-    height, width, channels = shape
-    given = tf.shape(images)[3]
-    tf.debugging.Assert((given >= 1) & (given <= 4), ["Images need 1 to 4 channels, not", given])
-    images = opaque(images)
-    pixels = tf.cond(
-        tf.reduce_all(tf.shape(images)[1:3] == [height, width]),
-        lambda: tf.cast(images, tf.float32),
-        lambda: _resized(images, [height, width], resize_mode(resize, shape)),
-    )
-    pixels = tf.broadcast_to(pixels, [tf.shape(images)[0], height, width, 3])
-    if channels == 1:
-        pixels = tf.reduce_sum(pixels * [0.299, 0.587, 0.114], 3, keepdims=True)
-    return tf.ensure_shape(tf.saturate_cast(tf.round(pixels), tf.uint8), [None, *shape])
+
+    # Unless it is a function of its own, each operation of a branch not taken still costs time.
+    @tf.function(autograph=False, experimental_attributes={"_noinline": True})
+    def changed(images: tf.Tensor) -> tf.Tensor:
+        return _changed(images, shape, resize)
+
+    fits = tf.reduce_all(tf.shape(images)[1:] == shape)
+    return tf.ensure_shape(tf.cond(fits, lambda: images, lambda: changed(images)), [None, *shape])
 
 
-def opaque(images: tf.Tensor) -> tf.Tensor:
-    """uint8 `[N, H, W, C]` without its alpha channel, if it has one."""
-    return tf.cond(tf.shape(images)[3] % 2 == 0, lambda: _on_white(images), lambda: images)
+def as_rgb(images: tf.Tensor) -> tf.Tensor:
+    """uint8 `[N, H, W, C]` in three channels, with transparency showing white."""
+    return tf.broadcast_to(_opaque(images), [*tf.unstack(tf.shape(images)[:3], 3), 3])
 
 
 def conform_array(images: np.ndarray, shape: Shape, resize: str = "stretch") -> np.ndarray:
     """`conform` for any number of images in memory."""
     if images.shape[1:] == shape:
         return images
-    return in_batches(lambda batch: conform(batch, shape, resize), images)
+    return in_batches(lambda batch: _changed(batch, shape, resize), images)
+
+
+@lru_cache(maxsize=8)
+def conformer(shape: Shape, resize: str) -> Callable[[np.ndarray], np.ndarray]:
+    """`conform` of one picture, as a graph, which leaves Python's lock to other threads."""
+    spec = tf.TensorSpec([None] * 4, tf.uint8)
+    graph = tf.function(lambda images: _changed(images, shape, resize), [spec], autograph=False)
+    return lambda picture: picture if picture.shape == shape else graph(picture[None]).numpy()[0]
+
+
+def centred(images: tf.Tensor) -> tf.Tensor:
+    """Pixels from 0–255 to the [-1, 1] that networks take."""
+    return tf.cast(images, tf.float32) / 127.5 - 1
+
+
+def to_pixels(images: tf.Tensor) -> tf.Tensor:
+    """Images in [-1, 1] as uint8."""
+    return tf.saturate_cast(tf.round((images + 1) * 127.5), tf.uint8)
 
 
 def as_pixels(images: tf.Tensor) -> np.ndarray:
-    """Images in [-1, 1] as uint8."""
-    return np.asarray(tf.saturate_cast(tf.round((images + 1) * 127.5), tf.uint8))
+    return np.asarray(to_pixels(images))
 
 
 def choose_shape(
@@ -84,6 +97,22 @@ def choose_shape(
     return int(size[0]), int(size[1]), 3 if pretrained or table[:, 2].max() >= 3 else 1
 
 
+def _changed(images: tf.Tensor, shape: Shape, resize: str) -> tf.Tensor:
+    height, width, channels = shape
+    given = tf.shape(images)[3]
+    tf.debugging.Assert((given >= 1) & (given <= 4), ["Images need 1 to 4 channels, not", given])
+    images = _opaque(images)
+    pixels = tf.cond(
+        tf.reduce_all(tf.shape(images)[1:3] == [height, width]),
+        lambda: tf.cast(images, tf.float32),
+        lambda: _resized(images, [height, width], resize_mode(resize, shape)),
+    )
+    pixels = tf.broadcast_to(pixels, [tf.shape(images)[0], height, width, 3])
+    if channels == 1:
+        pixels = tf.reduce_sum(pixels * [0.299, 0.587, 0.114], 3, keepdims=True)
+    return tf.saturate_cast(tf.round(pixels), tf.uint8)
+
+
 def _resized(images: tf.Tensor, size: list[int], mode: str) -> tf.Tensor:
     given = tf.shape(images)[1:3]
     ratios = tf.constant(size, tf.float64) / tf.cast(given, tf.float64)
@@ -102,6 +131,10 @@ def _resized(images: tf.Tensor, size: list[int], mode: str) -> tf.Tensor:
     return tf.image.pad_to_bounding_box(
         tf.image.resize(images, inner, antialias=True), top, left, *size
     )
+
+
+def _opaque(images: tf.Tensor) -> tf.Tensor:
+    return tf.cond(tf.shape(images)[3] % 2 == 0, lambda: _on_white(images), lambda: images)
 
 
 def _on_white(images: tf.Tensor) -> tf.Tensor:

@@ -2,9 +2,12 @@
 
 import io
 import json
+from collections.abc import Callable, Generator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -22,8 +25,11 @@ from itn_tf.interpolation.network import Network
 from itn_tf.interpolation.settings import BankSettings
 from itn_tf.interpolation.store import BANK, Bank
 from itn_tf.interpolation.templates import load_template, template_resize, weights_digest
+from itn_tf.runs.precision import bfloat16_convolutions
 from itn_tf.runs.progress import progress_bar
 from itn_tf.runs.team import Team, make_strategy
+
+T = TypeVar("T")
 
 
 def build_bank(**flags: Any) -> Bank | None:
@@ -115,21 +121,32 @@ def _add_classes(
         negatives = np.resize(random.permutation(np.flatnonzero(labels != label)), len(positives))
         return train_component(tuner, images[positives], images[negatives], settings)._asdict()
 
-    with progress_bar("Components", len(new), len(new) - len(missing), "component") as bar:
-        # In each round, each worker learns one component.
+    def keep(name: str, parts: dict[str, np.ndarray]) -> None:
+        if not all(np.isfinite(part).all() for part in parts.values()):
+            raise DivergenceError(f"The component of {name} is not finite. Lower --learning_rate.")
+        if team.is_chief:
+            store.write_component(folder, name, Component(**parts), recipe)
+
+    with (
+        progress_bar("Components", len(new), len(new) - len(missing), "component") as bar,
+        bfloat16_convolutions(settings.bfloat16),
+        closing(_side_by_side(learn, missing[team.index :: team.size])) as learned,
+    ):
+        # In each round, each worker hands in one component.
         for start in range(0, len(missing), team.size):
             names = missing[start : start + team.size]
-            own = learn(names[team.index]) if team.index < len(names) else {}
-            for name, parts in zip(names, _gathered(team, own), strict=False):
-                if not all(np.isfinite(part).all() for part in parts.values()):
-                    raise DivergenceError(
-                        f"The component of {name} is not finite. Lower --learning_rate."
-                    )
-                if team.is_chief:
-                    store.write_component(folder, name, Component(**parts), recipe)
+            for name, parts in zip(names, _gathered(team, next(learned, {})), strict=False):
+                keep(name, parts)
                 bar.update()
     if team.is_chief:
         store.write_summary(folder, known | digests, settings.seed)
+
+
+def _side_by_side(learn: Callable[[str], T], names: list[str]) -> Generator[T, None, None]:
+    """Each result in order. One descent leaves cores idle between its operations; two fill them."""
+    yield from map(learn, names[:1])  # This traces the graphs for the others.
+    with ThreadPoolExecutor(2) as pool:
+        yield from pool.map(learn, names[1:])
 
 
 def _gathered(team: Team, arrays: dict[str, np.ndarray]) -> list[dict[str, np.ndarray]]:

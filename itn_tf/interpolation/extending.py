@@ -1,6 +1,6 @@
 """Adds classes to a run. Its network stays as it is, so what it knew does not move."""
 
-import time
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +8,6 @@ from itn_tf.data.labelled import Labelled
 from itn_tf.data.pixels import conform_array
 from itn_tf.data.sources import read_support
 from itn_tf.errors import UserError
-from itn_tf.files import write_text
 from itn_tf.interpolation.reports import extension_report
 from itn_tf.interpolation.settings import AdaptSettings
 from itn_tf.interpolation.store import Bank, read_component
@@ -16,38 +15,34 @@ from itn_tf.interpolation.templates import weights_digest
 from itn_tf.knowledge.statistics import Knowledge
 from itn_tf.knowledge.views import Viewer
 from itn_tf.networks.classifier import Classifier
-from itn_tf.runs.classifier_run import finish_run, finished_metrics, load_classifier
-from itn_tf.runs.folder import RUN
-from itn_tf.runs.judging import judge
+from itn_tf.runs.classifier_run import load_classifier
 from itn_tf.runs.report import Section
 
 _MOST_BANK_CLASSES = 50
 
 
-def extend_run(settings: AdaptSettings) -> dict[str, Any]:
-    """Does what `adapt --model` does, for settings whose paths are absolute."""
-    run, old = Path(settings.out), load_classifier(settings.model)
-    knowledge = Knowledge.load(Path(settings.model))
-    bank = Bank(settings.bank) if settings.bank else None
-    if len(knowledge.counts) != len(old.class_names):
-        raise UserError(
-            f"{settings.model} tells one class from the rest, so it cannot take more. "
-            "Run `adapt --bank` on all the classes together."
-        )
-    support, test = _read(settings, old)
-    identity: dict[str, Any] = {
-        "command": "adapt",
-        "model": weights_digest(old.backbone, knowledge.sums),
-    }
-    identity |= {"bank": bank and bank.digest(), "support": support.digest()}
-    identity |= settings.flat(locations=False) | {"test images": test.digest()}
+class Extension:
+    """The work of `adapt --model`. Making it reads and checks the pictures."""
 
-    with RUN.claim(run, identity):
-        if metrics := finished_metrics(run):
-            return metrics
-        write_text(run / "config.flags", settings.flagfile())
-        started = time.monotonic()
-        viewer = Viewer(old.backbone, knowledge.warps(), settings.learning.seed)
+    def __init__(self, settings: AdaptSettings) -> None:
+        self.settings, self.old = settings, load_classifier(settings.model)
+        self.known = Knowledge.load(Path(settings.model))
+        self.bank = Bank(settings.bank) if settings.bank else None
+        if len(self.known.counts) != len(self.old.class_names):
+            raise UserError(
+                f"{settings.model} tells one class from the rest, so it cannot take more. "
+                "Run `adapt --bank` on all the classes together."
+            )
+        self.support, self.test = _read(settings, self.old)
+        self.identity: dict[str, Any] = {
+            "model": weights_digest(self.old.backbone, self.known.sums),
+            "bank": self.bank and self.bank.digest(),
+        }
+
+    def learn(self) -> tuple[Classifier, Knowledge, dict[str, Any]]:
+        """The results, and their own metrics."""
+        old, bank, support, knowledge = self.old, self.bank, self.support, self.known
+        viewer = Viewer(old.backbone, knowledge.warps(), self.settings.learning.seed)
         if bank and bank.digest() not in knowledge.banks:
             names = bank.names[:: -(-len(bank.names) // _MOST_BANK_CLASSES)]
             kept = (read_component(bank.folder, name).exemplars for name in names)
@@ -58,18 +53,13 @@ def extend_run(settings: AdaptSettings) -> dict[str, Any]:
         classifier = Classifier(
             old.backbone, None, support.class_names, knowledge.prototypes(), resize=old.resize
         )
-        classifier.build((None, *old.image_shape))
-        metrics = {"steps": 0, "train_seconds": round(time.monotonic() - started, 2)}
-        metrics |= {"train_images": len(support), "test_images": len(test)}
-        metrics["new_classes"] = list(support.class_names[len(old.class_names) :])
-        sections: list[Section] = []
-        if len(test):
-            probabilities = classifier.probabilities(test.images)
-            judged, sections = judge(test, probabilities)
-            metrics |= judged
-        report = extension_report(settings, support, knowledge, metrics, sections)
-        finish_run(run, classifier, knowledge, report, metrics)
-    return metrics
+        added = list(support.class_names[len(old.class_names) :])
+        return classifier, knowledge, {"steps": 0, "new_classes": added}
+
+    def report(
+        self, knowledge: Knowledge, metrics: Mapping[str, Any], judged: Sequence[Section]
+    ) -> str:
+        return extension_report(self.settings, self.support, knowledge, metrics, judged)
 
 
 def _read(settings: AdaptSettings, old: Classifier) -> tuple[Labelled, Labelled]:

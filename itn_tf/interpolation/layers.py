@@ -8,7 +8,13 @@ import numpy as np
 import tensorflow as tf
 
 from itn_tf.interpolation.spaces import SpaceRule, composite_space, free_space, principal_space
-from itn_tf.networks.normalization import batch_norms, instance_statistics, normalised, parameters
+from itn_tf.networks.normalization import (
+    batch_normalised,
+    batch_norms,
+    instance_statistics,
+    normalised,
+    parameters,
+)
 
 
 class InterpolatedNorm(keras.Layer):
@@ -43,7 +49,7 @@ class InterpolatedNorm(keras.Layer):
         return self.add_weight(shape, fill, trainable=name == "mixture", autocast=False, name=name)
 
     def _add_statistics(self, channels: int) -> None:
-        """Makes any weights that `statistics` needs."""
+        """Makes any weights that hold statistics. With none, each image has its own."""
 
     @classmethod
     def from_table(cls, table: np.ndarray, start: np.ndarray, **kwargs: Any) -> Self:
@@ -55,17 +61,14 @@ class InterpolatedNorm(keras.Layer):
         layer.directions.assign(space.directions)
         return layer
 
-    def statistics(self, inputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """The mean and variance to normalise by: each image's own."""
-        return instance_statistics(tf.cast(inputs, tf.float32))
-
     def affine(self) -> tf.Tensor:
         """`[2, C]`: the γ and β that the layer has learned."""
         return self.origin + tf.tensordot(self.mixture, self.directions, 1)
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         gamma, beta = tf.unstack(self.affine())
-        return normalised(inputs, *self.statistics(inputs), gamma, beta, self.epsilon)
+        statistics = instance_statistics(tf.cast(inputs, tf.float32))
+        return normalised(inputs, *statistics, gamma, beta, self.epsilon)
 
     def compute_output_shape(self, input_shape: Sequence[int]) -> Sequence[int]:
         return input_shape
@@ -97,8 +100,9 @@ class InterpolatedBatchNorm(InterpolatedNorm):
         layer.variance.assign(template.moving_variance)
         return layer
 
-    def statistics(self, inputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        return self.mean, self.variance
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        gamma, beta = tf.unstack(self.affine())
+        return batch_normalised(inputs, self.mean, self.variance, gamma, beta, self.epsilon)
 
 
 @keras.saving.register_keras_serializable("itn_tf")

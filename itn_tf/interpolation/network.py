@@ -8,11 +8,11 @@ import numpy as np
 import tensorflow as tf
 
 from itn_tf.data.batches import in_batches
-from itn_tf.data.pixels import Shape
+from itn_tf.data.pixels import Shape, centred
 from itn_tf.data.stored import Images
-from itn_tf.networks.classifier import centred
+from itn_tf.networks.backbones import plain_copy
 from itn_tf.networks.embedding import embedding_of
-from itn_tf.networks.normalization import batch_norms, parameters
+from itn_tf.networks.normalization import batch_normalised, batch_norms, normalised, parameters
 
 
 class Outputs(NamedTuple):
@@ -37,9 +37,6 @@ class Network:
         self.convolutions = [x for x in backbone.layers if isinstance(x, keras.layers.Conv2D)]
         self.affine = np.concatenate([parameters(norm) for norm in self._norms], 1)
         self.widths = [norm.moving_mean.shape[0] for norm in self._norms]
-        self._mean = np.concatenate([norm.moving_mean.numpy() for norm in self._norms])
-        variances = [norm.moving_variance.numpy() + norm.epsilon for norm in self._norms]
-        self._deviation = np.sqrt(np.concatenate(variances))
         pixels = tf.TensorSpec([None, *self.image_shape], tf.uint8)
         own = [pixels, tf.TensorSpec([1, *self.affine.shape])]
         kernels = [tf.TensorSpec(conv.kernel.shape) for conv in self.convolutions]
@@ -60,18 +57,13 @@ class Network:
             affines: `[E, 2, C]`, one for each group.
             kernels: to use in place of the convolutions' own.
         """
-        scale = affines[:, :1] / self._deviation
-        shift = affines[:, 1:] - scale * self._mean
-        parts = zip(tf.split(scale, self.widths, 2), tf.split(shift, self.widths, 2), strict=True)
-        modulations = dict(zip(self._norms, parts, strict=True))
+        modulations = dict(zip(self._norms, tf.split(affines, self.widths, 2), strict=True))
         replaced = dict(zip(self.convolutions, kernels, strict=False))
         values = {id(self._model.inputs[0]): centred(images)}
         for operation in self._model.operations[1:]:
             x = keras.tree.map_structure(lambda tensor: values[id(tensor)], operation.input)
             if operation in modulations:
-                scale, shift = modulations[operation]
-                grouped = tf.reshape(x, [affines.shape[0], -1, x.shape[-1]])
-                y = tf.reshape(grouped * scale + shift, [-1, *x.shape[1:]])
+                y = _modulated(x, operation, modulations[operation])
             elif operation in replaced:
                 y = operation.convolution_op(x, replaced[operation])
             else:
@@ -99,8 +91,7 @@ class Network:
         self, affine: np.ndarray | None, kernels: Sequence[np.ndarray] = ()
     ) -> keras.Model:
         """An ordinary backbone with these parameters as its own."""
-        copy = keras.models.clone_model(self.backbone)
-        copy.set_weights(self.backbone.get_weights())
+        copy = plain_copy(self.backbone)
         parts = self.by_layer(self.affine if affine is None else affine)
         for norm, (gamma, beta) in zip(self._norms, parts, strict=True):
             copy.get_layer(norm.name).gamma.assign(gamma)
@@ -108,3 +99,15 @@ class Network:
         for convolution, kernel in zip(self.convolutions, kernels, strict=False):
             copy.get_layer(convolution.name).kernel.assign(kernel)
         return copy
+
+
+def _modulated(x: tf.Tensor, norm: keras.Layer, affines: tf.Tensor) -> tf.Tensor:
+    """Under the layer's statistics, with one of `[E, 2, C]` parameters for each group of images."""
+    mean, variance = norm.moving_mean, norm.moving_variance
+    if affines.shape[0] == 1:
+        gamma, beta = tf.unstack(affines[0])
+        return batch_normalised(x, mean, variance, gamma, beta, norm.epsilon)
+    gamma, beta = tf.split(affines, 2, 1)
+    groups = tf.reshape(x, [affines.shape[0], -1, x.shape[-1]])
+    groups = normalised(groups, mean, variance, gamma, beta, norm.epsilon)
+    return tf.reshape(groups, [-1, *x.shape[1:]])

@@ -5,7 +5,14 @@ from dataclasses import dataclass
 from itn_tf.data.settings import SOURCES, parse_size, resizing
 from itn_tf.errors import UserError
 from itn_tf.interpolation.methods import RATES, Method, parse_method
-from itn_tf.runs.settings import Range, SearchSettings, parse_ranges, searching, strategies
+from itn_tf.runs.settings import (
+    Range,
+    SearchSettings,
+    parse_ranges,
+    reduced_precision,
+    searching,
+    strategies,
+)
 from itn_tf.settings import REQUIRED, Settings, setting
 
 _SEED = "Seeds every random choice."
@@ -32,6 +39,7 @@ class BankSettings(Settings):
     steps: int = setting(40, "The most steps for a component; it stops after six epochs.", least=1)
     learning_rate: float = setting(0.01, "Adam's rate for a component's γ and β.")
     seed: int = setting(0, _SEED, most=2**31 - 1)
+    bfloat16: bool = reduced_precision()
     strategy: str = strategies()
 
     def __post_init__(self) -> None:

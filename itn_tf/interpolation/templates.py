@@ -8,10 +8,9 @@ import keras
 import numpy as np
 
 from itn_tf.data.labelled import Labelled
-from itn_tf.data.pixels import Shape
+from itn_tf.data.pixels import Shape, centred
 from itn_tf.errors import UserError
 from itn_tf.networks.backbones import BACKBONES, RESNET_BLOCKS, imagenet_resnet
-from itn_tf.networks.classifier import centred
 from itn_tf.networks.normalization import batch_norms
 from itn_tf.networks.pretrained import find_weights, is_weights, load_resnet
 from itn_tf.runs.classifier_run import load_classifier

@@ -3,8 +3,32 @@
 import math
 
 import keras
+import numpy as np
 import tensorflow as tf
 from keras import layers
+
+_SIDE = 16
+
+
+class Shrinking(keras.Layer):
+    """Resizes to 16×16 by two products. TensorFlow's antialiasing is slow on several threads."""
+
+    def build(self, input_shape: tuple[int, ...]) -> None:
+        _, height, width, channels = input_shape
+        with tf.init_scope():
+            self._rows, columns = (
+                tf.image.resize(np.eye(side)[..., None], (_SIDE, side), antialias=True).numpy()[
+                    ..., 0
+                ]
+                for side in (height, width)
+            )
+        self._columns = np.kron(columns.T, np.eye(channels, dtype=np.float32))
+
+    def call(self, images: tf.Tensor) -> tf.Tensor:
+        _, height, width, channels = images.shape
+        rows = self._rows @ tf.reshape(images, [-1, height, width * channels])
+        small = tf.reshape(rows, [-1, width * channels]) @ self._columns
+        return tf.reshape(small, [-1, _SIDE, _SIDE, channels])
 
 
 def adversary_network(parameters: int) -> keras.Model:
@@ -14,7 +38,7 @@ def adversary_network(parameters: int) -> keras.Model:
     """
     return keras.Sequential(
         [
-            layers.Resizing(16, 16, antialias=True),
+            Shrinking(),
             layers.Conv2D(16, 3, 2, "same", activation="relu"),
             layers.Conv2D(32, 3, 2, "same", activation="relu"),
             layers.Flatten(),

@@ -5,6 +5,7 @@ import numpy as np
 
 from itn_tf.data.batches import in_batches
 from itn_tf.data.labelled import Labelled
+from itn_tf.data.pixels import centred
 from itn_tf.data.sources import Dataset
 from itn_tf.data.splits import at_most
 from itn_tf.introspection.model import ITN
@@ -12,10 +13,11 @@ from itn_tf.introspection.settings import TrainSettings
 from itn_tf.knowledge.calibration import fit_temperature
 from itn_tf.knowledge.statistics import Knowledge
 from itn_tf.knowledge.views import VIEWS, Viewer
-from itn_tf.networks.classifier import Classifier, centred
-from itn_tf.robustness.test_sets import warp_pixels
+from itn_tf.networks.backbones import plain_copy
+from itn_tf.networks.classifier import Classifier
 from itn_tf.runs.precision import bfloat16_convolutions
 from itn_tf.warps.families import Warp
+from itn_tf.warps.pixels import warp_pixels
 from itn_tf.warps.settings import WarpSettings
 
 _MOST_VIEWS = 6000
@@ -28,7 +30,7 @@ _SMOOTHED_SCALE = 1.5
 def finish(model: ITN, settings: TrainSettings, data: Dataset) -> tuple[Classifier, Knowledge]:
     """A pretrained network answers by its prototypes, and any other by its own head."""
     trained, seed, held = model.classifier, settings.itn.seed, _spread(data.validation)
-    backbone = _plain_copy(trained.backbone)
+    backbone = plain_copy(trained.backbone)
     viewer, classes = Viewer(backbone, model.ranges, seed), len(trained.class_names)
     some = at_most(data.train, max(20, _MOST_VIEWS // 2 // classes), seed)
     views = int(np.clip(_MOST_VIEWS // len(some), 2, VIEWS))
@@ -88,14 +90,6 @@ def _stand_ins(train: Labelled, seed: int) -> Labelled:
     warp = Warp(WarpSettings(warp=("affine",), max_rotation=20, max_zoom=1.25))
     amounts = np.random.default_rng(seed).choice([-1, 1], (len(train), len(warp.parameters)))
     return Labelled(warp_pixels(warp, train.images, amounts), train.labels, train.class_names)
-
-
-def _plain_copy(backbone: keras.Model) -> keras.Model:
-    """Outside any strategy, and with no layer frozen."""
-    copy = keras.models.clone_model(backbone)
-    copy.set_weights(backbone.get_weights())
-    copy.trainable = True
-    return copy
 
 
 def _calibrated(

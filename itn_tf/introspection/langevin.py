@@ -45,9 +45,7 @@ def langevin(
         noise = tf.random.stateless_normal(tf.shape(images), tf.random.fold_in(seed, step))
         move = share * first_step * gradient + tf.sqrt(share) * settings.langevin_noise * noise
         moved = tf.clip_by_value(images + move, -1, 1)
-        images = tf.ensure_shape(
-            tf.where(arrived[:, None, None, None], images, moved), starts.shape
-        )
+        images = tf.ensure_shape(tf.compat.v1.where(arrived, images, moved), starts.shape)
         return step + 1, images, tf.ensure_shape(arrived, targets.shape)
 
     _, images, arrived = tf.while_loop(

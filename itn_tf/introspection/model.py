@@ -7,6 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from itn_tf.data.pixels import centred
 from itn_tf.data.stored import Images
 from itn_tf.introspection import losses
 from itn_tf.introspection.adversary import adversary_network, warp_amounts
@@ -15,7 +16,7 @@ from itn_tf.introspection.gans import GAN, ConditionalGAN, WassersteinGAN
 from itn_tf.introspection.introspector import ClassIntrospector, WassersteinIntrospector
 from itn_tf.introspection.negatives import Positives, Source
 from itn_tf.introspection.settings import METHODS, ITNSettings
-from itn_tf.networks.classifier import Classifier, centred
+from itn_tf.networks.classifier import Classifier
 from itn_tf.runs import replicas
 from itn_tf.warps.families import Warp
 from itn_tf.warps.learning import judged_rows, learn_ranges
@@ -74,10 +75,6 @@ class ITN(keras.Model):
     def _use(self, ranges: WarpSettings) -> None:
         self.ranges = ranges if self.parts.warp else WarpSettings(warp=("none",))
         self.warp = Warp(self.ranges)
-        # XLA halves the time of these many small operations. A user's family may not compile.
-        self._warped = tf.function(
-            self.warp.__call__, jit_compile=self.warp.is_built_in, autograph=False
-        )
         self.train_function = None
 
     def learn_ranges(self, images: Images, labels: np.ndarray) -> dict[str, float]:
@@ -115,7 +112,7 @@ class ITN(keras.Model):
         unbiased = tf.zeros([tf.shape(images)[0], 2, len(self.warp.parameters)])
         leaning = self.adversary(images) if self.adversary else unbiased
         if self.warp.parameters:
-            images = self._warped(images, warp_amounts(leaning, seed))
+            images = self.warp.compiled(images, warp_amounts(leaning, seed))
         return images, leaning
 
     def train_step(self, data: Any) -> dict[str, tf.Tensor]:
@@ -132,7 +129,7 @@ class ITN(keras.Model):
         # Lines 7 and 10: L_c on S⁺ ∪ T(S⁺).
         warped, leaning = self.transform(images, warp_seed)
         with tf.GradientTape() as tape:
-            positives = tf.where(clean[:, None, None, None], images, warped)
+            positives = tf.compat.v1.where(clean, images, warped)  # It copies whole rows.
             features = backbone(positives, training=True)
             logits = self.classifier.head(features)
             each = losses.smoothed_loss(logits, labels, settings.label_smoothing)

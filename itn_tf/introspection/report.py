@@ -7,13 +7,12 @@ import numpy as np
 import tensorflow as tf
 
 from itn_tf.data.labelled import Labelled
-from itn_tf.data.pixels import as_pixels
+from itn_tf.data.pixels import as_pixels, centred
 from itn_tf.data.sources import Dataset
 from itn_tf.introspection.finishing import FEWEST_PROBES
 from itn_tf.introspection.model import ITN
 from itn_tf.introspection.negatives import Source
 from itn_tf.introspection.settings import TrainSettings
-from itn_tf.networks.classifier import centred
 from itn_tf.runs.report import Section, curves_png, render, small_grid_png
 from itn_tf.warps.cpab import CPAB
 

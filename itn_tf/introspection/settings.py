@@ -7,7 +7,14 @@ from typing import Any, NamedTuple, Self
 
 from itn_tf.data.settings import DataSettings
 from itn_tf.errors import UserError
-from itn_tf.runs.settings import Range, SearchSettings, parse_ranges, searching, strategies
+from itn_tf.runs.settings import (
+    Range,
+    SearchSettings,
+    parse_ranges,
+    reduced_precision,
+    searching,
+    strategies,
+)
 from itn_tf.settings import REQUIRED, Settings, setting
 from itn_tf.warps.settings import WarpSettings
 
@@ -105,7 +112,7 @@ class TrainSettings(Settings):
     momentum: float = setting(0.9, "AdamW's β₁.", most=0.999)
     second_momentum: float = setting(0.999, "AdamW's β₂.", most=0.9999)
     weight_decay: float = setting(0.2, "AdamW's decoupled weight decay.")
-    bfloat16: bool = setting(True, "Train faster, in bfloat16, on a CPU that has it.")
+    bfloat16: bool = reduced_precision()
     strategy: str = strategies()
     itn: ITNSettings
 

@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from itn_tf.data.batches import batch_rows, in_batches
 from itn_tf.data.labelled import Labelled
-from itn_tf.data.pixels import Shape, choose_shape, is_large, resize_mode
+from itn_tf.data.pixels import Shape, centred, choose_shape, is_large, resize_mode
 from itn_tf.data.settings import parse_size
 from itn_tf.data.sources import Dataset, absolute, load_dataset
 from itn_tf.data.splits import at_most
@@ -24,13 +24,14 @@ from itn_tf.introspection.model import ITN
 from itn_tf.introspection.report import training_report
 from itn_tf.introspection.settings import PHOTOGRAPH_BACKBONE, TrainSettings
 from itn_tf.networks.backbones import BACKBONES
-from itn_tf.networks.classifier import Classifier, centred
+from itn_tf.networks.classifier import Classifier
 from itn_tf.networks.pretrained import find_weights, load_resnet
 from itn_tf.runs.checkpoint import Progress
 from itn_tf.runs.classifier_run import finish_run, finished_metrics
 from itn_tf.runs.folder import RUN
 from itn_tf.runs.judging import judge
-from itn_tf.runs.loop import run_training, warm_cosine
+from itn_tf.runs.loop import run_training
+from itn_tf.runs.optimizer import FusedAdam, warm_cosine
 from itn_tf.runs.precision import bfloat16_convolutions
 from itn_tf.runs.report import Section
 from itn_tf.runs.team import Team, make_strategy
@@ -138,14 +139,13 @@ def build_model(settings: TrainSettings, train: Labelled) -> ITN:
         model.build((None, *train.shape))
         if settings.is_pretrained:
             _aim_head(model.classifier, at_most(train, _HEAD_PICTURES, settings.itn.seed))
-        optimizer = keras.optimizers.Adam(
+        optimizer = FusedAdam(
             warm_cosine(settings.learning_rate or 0.0, settings.steps),
             settings.momentum,
             settings.second_momentum,
-            weight_decay=settings.weight_decay,
+            kernel_decay=settings.weight_decay,
         )
-        optimizer.exclude_from_weight_decay(var_names=["gamma", "beta", "bias"])
-        model.compile(optimizer, keras.optimizers.Adam(_ADVERSARY_RATE))
+        model.compile(optimizer, FusedAdam(_ADVERSARY_RATE))
     return model
 
 

@@ -5,8 +5,8 @@ import numpy as np
 import tensorflow as tf
 
 from itn_tf.data.batches import in_batches
+from itn_tf.data.pixels import centred
 from itn_tf.data.stored import Images
-from itn_tf.networks.classifier import centred
 from itn_tf.networks.embedding import with_embedding
 from itn_tf.warps.families import Warp
 from itn_tf.warps.settings import WarpSettings
@@ -19,13 +19,10 @@ class Viewer:
 
     def __init__(self, backbone: keras.Model, ranges: WarpSettings, seed: int) -> None:
         self._random = np.random.default_rng(seed)
-        body, warp = with_embedding(backbone), Warp(ranges)
-        self._parameters = len(warp.parameters)
+        body, self._warp = with_embedding(backbone), Warp(ranges)
+        self._parameters = len(self._warp.parameters)
         images = tf.TensorSpec(backbone.input_shape)
         self._embed = tf.function(lambda x: body(x, training=False)["embeddings"], [images])
-        self._warp = tf.function(
-            warp.__call__, [images, tf.TensorSpec([None, self._parameters])], autograph=False
-        )
 
     def clean(self, images: Images) -> np.ndarray:
         """`[N, E]`."""
@@ -33,8 +30,9 @@ class Viewer:
 
     def warped(self, images: Images) -> np.ndarray:
         """`[N, E]`, of one random warp of each."""
-        amounts = self._random.uniform(-1, 1, (len(images), self._parameters)).astype(np.float32)
-        return in_batches(lambda x, a: self._embed(self._warp(centred(x), a)), images, amounts)
+        amounts = self._random.uniform(-1, 1, (len(images), self._parameters))
+        warp = self._warp.for_any_batch
+        return in_batches(lambda x, a: self._embed(warp(centred(x), a)), images, amounts)
 
     def views(self, images: Images, count: int = VIEWS) -> np.ndarray:
         """`[count, N, E]`: the pictures as they are, then under warps, if there are any."""

@@ -7,6 +7,7 @@ from keras import layers
 
 from itn_tf.data.pixels import Shape
 from itn_tf.networks.normalization import FusedBatchNorm
+from itn_tf.networks.swish import Swish
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
@@ -18,7 +19,7 @@ def bcnn(image_shape: Shape) -> keras.Model:
     for i in range(1, 5):
         x = layers.Conv2D(64, 5, 2, "same", use_bias=False, name=f"conv{i}")(x)
         x = FusedBatchNorm(name=f"bn{i}")(x)
-        x = layers.Activation("silu", name=f"swish{i}")(x)
+        x = Swish(name=f"swish{i}")(x)
     return keras.Model(images, layers.Flatten(name="features")(x), name="bcnn")
 
 
@@ -48,6 +49,14 @@ def imagenet_resnet(image_shape: Shape, blocks: Sequence[int]) -> keras.Model:
 
 RESNET_BLOCKS = {"resnet18": (2, 2, 2, 2), "resnet34": (3, 4, 6, 3)}
 BACKBONES: dict[str, Callable[[Shape], keras.Model]] = {"bcnn": bcnn, "resnet32": resnet32}
+
+
+def plain_copy(backbone: keras.Model) -> keras.Model:
+    """With weights of its own, outside any strategy, and with no layer frozen."""
+    copy = keras.models.clone_model(backbone)
+    copy.set_weights(backbone.get_weights())
+    copy.trainable = True
+    return copy
 
 
 def _stages(

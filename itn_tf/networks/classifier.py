@@ -11,19 +11,15 @@ import tensorflow as tf
 
 # Stored models name these layers, so they must be registered before any is loaded.
 import itn_tf.networks.heads
-import itn_tf.networks.normalization  # noqa: F401
+import itn_tf.networks.normalization
+import itn_tf.networks.swish  # noqa: F401
 from itn_tf.data.batches import in_batches
-from itn_tf.data.pixels import Shape
+from itn_tf.data.pixels import Shape, centred
 from itn_tf.data.stored import Images
 from itn_tf.networks.embedding import with_embedding
 from itn_tf.networks.prototypes import Prototypes
 
 _LAYERS = ("backbone", "head", "prototypes")
-
-
-def centred(images: tf.Tensor) -> tf.Tensor:
-    """Pixels from 0–255 to the [-1, 1] that backbones take."""
-    return tf.cast(images, tf.float32) / 127.5 - 1
 
 
 @keras.saving.register_keras_serializable("itn_tf")

@@ -25,6 +25,21 @@ def normalised(
     return inputs * tf.cast(scale, inputs.dtype) + tf.cast(beta - scale * mean, inputs.dtype)
 
 
+def batch_normalised(
+    inputs: tf.Tensor,
+    mean: tf.Tensor,
+    variance: tf.Tensor,
+    gamma: tf.Tensor,
+    beta: tf.Tensor,
+    epsilon: float = 1e-5,
+) -> tf.Tensor:
+    """`normalised` by `[C]` vectors. For images, it and its gradient are one operation each."""
+    if inputs.shape.rank != 4:
+        return normalised(inputs, mean, variance, gamma, beta, epsilon)
+    vectors = map(tf.convert_to_tensor, (gamma, beta, mean, variance))
+    return tf.compat.v1.nn.fused_batch_norm(inputs, *vectors, epsilon, is_training=False)[0]
+
+
 def scale_and_shift(layer: keras.layers.BatchNormalization) -> tuple[tf.Tensor, tf.Tensor]:
     """`(s, t)` such that the layer computes `s·x + t` under its running statistics."""
     scale = tf.math.rsqrt(layer.moving_variance + layer.epsilon)
@@ -46,8 +61,8 @@ class FusedBatchNorm(keras.layers.BatchNormalization):
 
     def call(self, inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
         if not (training and self.trainable):
-            scale, shift = scale_and_shift(self)
-            return tf.nn.bias_add(inputs * scale, shift)
+            statistics = self.moving_mean, self.moving_variance
+            return batch_normalised(inputs, *statistics, self.gamma, self.beta, self.epsilon)
         outputs, mean, variance = tf.compat.v1.nn.fused_batch_norm(
             inputs, self.gamma.value, self.beta.value, epsilon=self.epsilon
         )

@@ -15,12 +15,13 @@ from itn_tf.robustness.comparison import compare
 from itn_tf.robustness.measures import SWEEP, Warped, blur_errors, sweeps, under, warp_errors
 from itn_tf.robustness.report import Failures, evaluation_report
 from itn_tf.robustness.settings import EvaluateSettings
-from itn_tf.robustness.test_sets import make_test_set, warp_pixels
+from itn_tf.robustness.test_sets import make_test_set
 from itn_tf.runs.folder import FolderFormat
 from itn_tf.runs.judging import judge
 from itn_tf.runs.progress import progress_bar
 from itn_tf.serving.prediction import ServedClassifier
 from itn_tf.warps.families import Warp
+from itn_tf.warps.pixels import warp_pixels
 
 EVALUATION = FolderFormat("evaluation", version=1)
 _FAILURES = 20

@@ -9,8 +9,8 @@ from scipy import ndimage
 from scipy.stats import qmc
 
 from itn_tf.data.labelled import Labelled
-from itn_tf.robustness.test_sets import warp_pixels
 from itn_tf.warps.families import Warp
+from itn_tf.warps.pixels import warp_pixels
 
 # Amounts for the plots of one parameter; they go on to twice its range.
 SWEEP = (-2.0, -1.5, -1.0, -0.5, 0.0, 0.5, 1.0, 1.5, 2.0)

@@ -3,15 +3,11 @@
 from dataclasses import replace
 
 import numpy as np
-import tensorflow as tf
 from scipy import ndimage
 
-from itn_tf.data.batches import in_batches
-from itn_tf.data.pixels import as_pixels
-from itn_tf.data.stored import Images
 from itn_tf.errors import UserError
-from itn_tf.networks.classifier import centred
 from itn_tf.warps.families import Warp
+from itn_tf.warps.pixels import warp_pixels
 from itn_tf.warps.settings import WarpSettings
 
 _AFFNIST_FRAME, _CANVAS = 40, 64
@@ -36,15 +32,6 @@ def make_test_set(name: str, images: np.ndarray, random: np.random.Generator) ->
     if name == "ddt_st":
         amounts[:, -6:] = random.uniform(-1, 1, (len(images), 6))
     return np.stack([_placed(x, _DDT_FRAME, random) for x in warp_pixels(warp, images, amounts)])
-
-
-def warp_pixels(warp: Warp, images: Images, amounts: np.ndarray) -> np.ndarray:
-    """`warp` for any number of uint8 images."""
-
-    def warped(images: np.ndarray, amounts: np.ndarray) -> np.ndarray:
-        return as_pixels(warp(centred(images), tf.cast(amounts, tf.float32)))
-
-    return in_batches(warped, images, amounts)
 
 
 def _affnist_style(digit: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -9,12 +9,10 @@ from itn_tf.errors import UserError
 from itn_tf.files import read_json, reading, replacing, write_json, write_text
 from itn_tf.knowledge.statistics import KNOWLEDGE, Knowledge
 from itn_tf.networks.classifier import Classifier
-from itn_tf.runs.folder import RUN
+from itn_tf.runs.folder import EXPORT, METRICS, REPORT, RUN, is_finished
 from itn_tf.serving.signatures import export_classifier
 
 MODEL = "model.keras"
-METRICS = "metrics.json"
-REPORT = "report.html"
 
 
 def finish_run(
@@ -24,17 +22,15 @@ def finish_run(
     with replacing(run / MODEL) as draft:
         classifier.save(draft)
     knowledge.save(run)
-    if not (run / "export" / "1").exists():
-        export_classifier(classifier, run / "export" / "1")
+    if not (run / EXPORT).exists():
+        export_classifier(classifier, run / EXPORT)
     write_text(run / REPORT, report)
     write_json(run / METRICS, metrics)
 
 
 def finished_metrics(run: Path) -> dict[str, Any] | None:
     """The metrics of a run that is finished and whole."""
-    if not all((run / name).exists() for name in (MODEL, KNOWLEDGE, "export/1", REPORT, METRICS)):
-        return None
-    return read_json(run / METRICS)
+    return read_json(run / METRICS) if is_finished(run, MODEL, KNOWLEDGE) else None
 
 
 def load_classifier(run: str | Path) -> Classifier:

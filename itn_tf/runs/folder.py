@@ -12,6 +12,7 @@ import filelock
 from itn_tf.errors import UserError
 from itn_tf.files import DRAFT, check_version, reading, write_json
 
+METRICS, REPORT, EXPORT = "metrics.json", "report.html", "export/1"
 _LOCK = ".lock"
 _IGNORED = (_LOCK, ".DS_Store", "Thumbs.db", "desktop.ini")
 
@@ -83,6 +84,11 @@ class FolderFormat:
                 f"--out={folder} holds another {self.kind} ({details}). "
                 "Repeat its settings to resume it, or give a new folder."
             )
+
+
+def is_finished(folder: Path, *own: str) -> bool:
+    """Whether a folder has what all training ends with, and the files of its `own` kind."""
+    return all((folder / name).exists() for name in (EXPORT, REPORT, METRICS, *own))
 
 
 RUN = FolderFormat("run", version=1)

@@ -28,14 +28,6 @@ _SHORTEST_LOG = 12  # Steps. Some figures come only once in so many.
 Batch = tuple[np.ndarray, ...]
 
 
-def warm_cosine(peak: float, steps: int) -> keras.optimizers.schedules.LearningRateSchedule:
-    """A learning rate that rises for a twentieth of the steps, and then decays to 0."""
-    warm_up = steps // 20
-    return keras.optimizers.schedules.CosineDecay(
-        0.0 if warm_up else peak, steps - warm_up, warmup_target=peak, warmup_steps=warm_up
-    )
-
-
 def compiled_step(model: keras.Model) -> Callable[[Batch], dict[str, tf.Tensor]]:
     """`model.train_step` as a graph that shares a whole batch among the model's replicas."""
     strategy = model.distribute_strategy

@@ -16,6 +16,10 @@ def strategies() -> Any:
     )
 
 
+def reduced_precision() -> Any:
+    return setting(True, "Train faster, in bfloat16, on a CPU that has it.")
+
+
 def searching(*default: str) -> Any:
     return setting(default, "NAME:LOW:HIGH for each numeric flag to search, between commas.")
 

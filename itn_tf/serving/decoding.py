@@ -1,17 +1,22 @@
 """Decodes JPEG and PNG files inside a graph, to the pixels that Pillow gives in training."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import tensorflow as tf
 
-from itn_tf.data.settings import MAX_PIXELS
+from itn_tf.data.settings import MAX_PIXELS, MAX_SIDE
 
 _ORIENTATION_TAG = 0x0112
 
 
-def decode_file(contents: tf.Tensor, limit: int = MAX_PIXELS) -> tf.Tensor:
-    """The upright picture as uint8 `[H, W, C]`. Other formats than JPEG and PNG are an error."""
+def decode_file(contents: tf.Tensor, limit: int = MAX_PIXELS, reduced: bool = False) -> tf.Tensor:
+    """The upright picture of a JPEG or PNG file, as uint8 `[H, W, C]`. Others are an error.
+
+    Args:
+        reduced: decode a large JPEG at a fraction of its size, as `PictureReader` does.
+    """
     is_jpeg = _holds(contents, 0, b"\xff\xd8\xff")
     # TensorFlow misreads some BMP files and rejects some WebP files, so neither is let through.
     known = tf.debugging.Assert(
@@ -20,7 +25,7 @@ def decode_file(contents: tf.Tensor, limit: int = MAX_PIXELS) -> tf.Tensor:
     )
     with tf.control_dependencies([known]):
         image, exif = tf.cond(
-            is_jpeg, lambda: _jpeg(contents, limit), lambda: _png(contents, limit)
+            is_jpeg, lambda: _jpeg(contents, limit, reduced), lambda: _png(contents, limit)
         )
     orientation = _orientation(exif)
     image = tf.cond(orientation >= 5, lambda: tf.transpose(image, [1, 0, 2]), lambda: image)
@@ -30,9 +35,15 @@ def decode_file(contents: tf.Tensor, limit: int = MAX_PIXELS) -> tf.Tensor:
     return tf.reverse(image, tf.where(flips)[:, 0])
 
 
-def _jpeg(contents: tf.Tensor, limit: int) -> tuple[tf.Tensor, tf.Tensor]:
-    with _within_limit(tf.io.extract_jpeg_shape(contents, tf.int64)[:2], limit):
-        image = tf.io.decode_jpeg(contents, channels=3, dct_method="INTEGER_ACCURATE")
+def _jpeg(contents: tf.Tensor, limit: int, reduced: bool) -> tuple[tf.Tensor, tf.Tensor]:
+    sides, ratios = (
+        tf.io.extract_jpeg_shape(contents, tf.int64)[:2],
+        [1, 2, 4, 8][: 1 + 3 * reduced],
+    )
+    choice = tf.math.count_nonzero(tf.reduce_min(sides) // ratios >= MAX_SIDE, dtype=tf.int32) - 1
+    decode = partial(tf.io.decode_jpeg, contents, 3, dct_method="INTEGER_ACCURATE")
+    with _within_limit(sides, limit):
+        image = tf.switch_case(tf.maximum(choice, 0), [partial(decode, r) for r in ratios])
 
     def is_exif(at: tf.Tensor) -> tf.Tensor:
         return _holds(contents, at, b"\xff\xe1") & _holds(contents, at + 4, b"Exif\0\0")

@@ -20,14 +20,14 @@ def export_classifier(classifier: Classifier, folder: Path) -> None:
     def outputs(images: tf.Tensor) -> dict[str, tf.Tensor]:
         answers, names = classifier.answers(images, body), tf.constant(classifier.class_names)
         return answers | {
-            "classes": tf.tile(names[None], [tf.shape(images)[0], 1]),
+            "classes": tf.gather(names[None], tf.zeros(tf.shape(images)[:1], tf.int32)),
             "label": tf.gather(names, tf.argmax(answers["probabilities"], 1)),
         }
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "image_bytes")], autograph=False)
     def from_files(image_bytes: tf.Tensor) -> dict[str, tf.Tensor]:
         def read(contents: tf.Tensor) -> tf.Tensor:
-            return conform(decode_file(contents)[None], shape, resize)[0]
+            return conform(decode_file(contents, reduced=True)[None], shape, resize)[0]
 
         spec = tf.TensorSpec(shape, tf.uint8)
         return outputs(tf.map_fn(read, image_bytes, fn_output_signature=spec))

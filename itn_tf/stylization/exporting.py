@@ -7,13 +7,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from itn_tf.data.pixels import opaque
-from itn_tf.networks.classifier import centred
 from itn_tf.serving.decoding import decode_file
 from itn_tf.serving.warm_up import picture_files
 from itn_tf.serving.writing import new_version, write_saved_model
-from itn_tf.stylization.network import large_enough, stylise
-from itn_tf.stylization.normalization import conditional_norm
+from itn_tf.stylization.network import stylise_whole
 from itn_tf.stylization.settings import StyleExportSettings
 from itn_tf.stylization.store import Styles, choose_styles, load_styles
 
@@ -40,19 +37,10 @@ def write_styles(styles: Styles, folder: Path) -> None:
     count = len(styles.names)
 
     def one(inputs: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
-        picture, mixture = (
-            opaque(decode_file(inputs[0], MAX_SERVED_PIXELS)[None])[0],
-            inputs[1][None],
-        )
-        height, width = tf.shape(picture)[0], tf.shape(picture)[1]
-        images = tf.ensure_shape(centred(large_enough(picture))[None], [1, None, None, 3])
-        pastiche = stylise(
-            images,
-            [kernel.value for kernel in kernels],
-            lambda number, x: conditional_norm(x, tables[number].value, mixture),
-        )
-        pixels = tf.round((pastiche[0, :height, :width] + 1) * 127.5)
-        return tf.io.encode_jpeg(tf.saturate_cast(pixels, tf.uint8), chroma_downsampling=False)
+        affines = [tf.tensordot(inputs[1], table.value, 1) for table in tables]
+        picture = decode_file(inputs[0], MAX_SERVED_PIXELS)
+        pixels = stylise_whole(picture, [kernel.value for kernel in kernels], affines)
+        return tf.io.encode_jpeg(pixels, chroma_downsampling=False)
 
     specs = (
         tf.TensorSpec([None], tf.string, "image_bytes"),

@@ -9,19 +9,15 @@ import numpy as np
 from itn_tf.data.pixels import conform_array
 from itn_tf.files import write_json, write_text
 from itn_tf.runs.checkpoint import Progress
+from itn_tf.runs.folder import EXPORT, METRICS, REPORT
 from itn_tf.runs.report import Section, curves_png, grid_png, render
 from itn_tf.stylization.exporting import write_styles
 from itn_tf.stylization.pictures import painting_pixels
-from itn_tf.stylization.store import WEIGHTS, Styles, load_styles
+from itn_tf.stylization.store import Styles, load_styles
 from itn_tf.stylization.strips import stylise_picture
 
-METRICS = "metrics.json"
 _SHOWN = (192, 192, 3)
 _COLUMNS = 3
-
-
-def is_finished(folder: Path) -> bool:
-    return all((folder / name).exists() for name in (WEIGHTS, "export/1", "report.html", METRICS))
 
 
 def finish_styles(
@@ -35,8 +31,8 @@ def finish_styles(
     """Stores the results, the metrics last. The report shows each style on the `example`."""
     styles.save(folder)
     styles = load_styles(folder)
-    if not (folder / "export" / "1").exists():
-        write_styles(styles, folder / "export" / "1")
+    if not (folder / EXPORT).exists():
+        write_styles(styles, folder / EXPORT)
     metrics: dict[str, Any] = {"steps": progress.step, "train_seconds": round(progress.seconds, 1)}
     metrics |= {"loss": progress.history[-1]["loss"], "styles": styles.names}
     panels = {"Loss": ["loss"], "Content loss": ["content"], "Style loss": ["style"]}
@@ -53,7 +49,7 @@ def finish_styles(
         ]
         sections.append(Section("The closest mixture of the bank's styles", table=table))
     summary = f"Trained for {progress.step:,} steps in {progress.seconds:,.0f} seconds."
-    write_text(folder / "report.html", render("Styles", summary, sections, flags))
+    write_text(folder / REPORT, render("Styles", summary, sections, flags))
     write_json(folder / METRICS, metrics)
 
 

@@ -15,9 +15,10 @@ from itn_tf.errors import UserError
 from itn_tf.files import read_json, write_text
 from itn_tf.interpolation.layers import PCIN, ComIN, FreeIN
 from itn_tf.runs.checkpoint import Progress
+from itn_tf.runs.folder import METRICS, is_finished
 from itn_tf.runs.loop import run_training
 from itn_tf.runs.precision import bfloat16_convolutions
-from itn_tf.stylization.finishing import METRICS, finish_styles, is_finished
+from itn_tf.stylization.finishing import finish_styles
 from itn_tf.stylization.normalization import neutral
 from itn_tf.stylization.painter import Painter
 from itn_tf.stylization.perceptual import STYLE_SHARES, Grams, Perception
@@ -30,7 +31,7 @@ from itn_tf.stylization.pictures import (
     scene_shape,
 )
 from itn_tf.stylization.settings import StyleLearnSettings
-from itn_tf.stylization.store import STYLES, Styles, load_styles
+from itn_tf.stylization.store import STYLES, WEIGHTS, Styles, load_styles
 from itn_tf.stylization.training import digest, style_name
 
 # Each method's layer, and Adam's rate as chosen on validation pictures.
@@ -61,7 +62,7 @@ def learn_style(painting: str | Path, **flags: Any) -> dict[str, Any]:
     identity |= {"pictures": digest(files, scenes)} | settings.flat(locations=False)
 
     with STYLES.claim(folder, identity):
-        if not is_finished(folder):
+        if not is_finished(folder, WEIGHTS):
             write_text(folder / "config.flags", settings.flagfile())
             pixels = list(map(painting_pixels, (*bank.paintings, *files)))
             found = perception.grams(pixels, bank.recipe.crop)

@@ -6,9 +6,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from itn_tf.networks.classifier import centred
+from itn_tf.data.pixels import centred
 from itn_tf.runs import replicas
-from itn_tf.runs.loop import warm_cosine
+from itn_tf.runs.optimizer import FusedAdam, warm_cosine
 from itn_tf.stylization.network import stages, stylise
 from itn_tf.stylization.normalization import ConditionalNorm
 from itn_tf.stylization.perceptual import Grams, Perception
@@ -52,7 +52,7 @@ class Painter(keras.Model):
 
     def prepare(self, rate: float, steps: int) -> None:
         """Compiles the model, and builds its optimiser."""
-        optimizer = keras.optimizers.Adam(warm_cosine(rate, steps), beta_2=0.99)
+        optimizer = FusedAdam(warm_cosine(rate, steps), beta_2=0.99)
         self.compile(optimizer, jit_compile=False)
         self.optimizer.build(self.trainable_variables)
 

@@ -7,9 +7,9 @@ import numpy as np
 import tensorflow as tf
 from safetensors import safe_open
 
+from itn_tf.data.pixels import centred
 from itn_tf.files import reading
 from itn_tf.networks.backbones import IMAGENET_DEVIATION, IMAGENET_MEAN
-from itn_tf.networks.classifier import centred
 from itn_tf.networks.pretrained import find_weights
 
 # PyTorch's numbers for the convolutions of each block. Styles are read at the end of each.

@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 
-from itn_tf.runs.settings import strategies
+from itn_tf.runs.settings import reduced_precision, strategies
 from itn_tf.settings import REQUIRED, Settings, setting
 
 _BANK = "A folder that `style bank` made; by default, the bank that comes with itn_tf."
 _VGG = "VGG-16 for the loss: a hub name, or a .safetensors file under PyTorch's names."
-_BFLOAT16 = "Train faster, in bfloat16, on a CPU that has it."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +39,7 @@ class StyleBankSettings(Settings):
     learning_rate: float = setting(6e-3, "Adam's peak rate, between a warm-up and a cosine decay.")
     vgg: str = setting("timm/vgg16.tv_in1k", _VGG, location=True)
     seed: int = setting(0, "Seeds weights and batches.", most=2**31 - 1)
-    bfloat16: bool = setting(True, _BFLOAT16)
+    bfloat16: bool = reduced_precision()
     strategy: str = strategies()
 
 
@@ -62,7 +61,7 @@ class StyleLearnSettings(Settings):
     learning_rate: float | None = setting(None, "Adam's peak rate; each method has its own.")
     vgg: str = setting("timm/vgg16.tv_in1k", _VGG, location=True)
     seed: int = setting(0, "Seeds the batches.", most=2**31 - 1)
-    bfloat16: bool = setting(True, _BFLOAT16)
+    bfloat16: bool = reduced_precision()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,34 +1,36 @@
 """Stylises a picture of any size in bounded memory, with the statistics of the whole of it.
 
-The picture passes one layer at a time, in strips of rows. So there are no tiles, and no seams.
+A large picture passes one layer at a time, in strips of rows. So there are no tiles, and no seams.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 
 import numpy as np
 import tensorflow as tf
 
-from itn_tf.data.pixels import as_pixels, conform_array
-from itn_tf.networks.classifier import centred
+from itn_tf.data.pixels import as_pixels, as_rgb, centred
 from itn_tf.networks.normalization import instance_statistics, normalised
-from itn_tf.stylization.network import Stage, large_enough, stages
+from itn_tf.stylization.network import Stage, large_enough, stages, stylise_whole
 from itn_tf.stylization.store import Styles
 
 STRIP_PIXELS = 2**17
-# Above this many pixels, layers' outputs wait in float16.
-_MOST_EXACT = 2**22
+# Above this many pixels a picture passes in strips, and layers' outputs wait in float16.
+MOST_WHOLE = 2**21
 
 
 def stylise_picture(picture: np.ndarray, styles: Styles, weights: np.ndarray) -> np.ndarray:
     """From uint8 `[H, W, C]` to uint8 `[H, W, 3]`, in the blend of styles with these weights."""
     height, width, _ = picture.shape
-    kind = np.float32 if height * width <= _MOST_EXACT else np.float16
-    picture = large_enough(picture).numpy()
-    x = np.empty((*picture.shape[:2], 3), kind)
-    for rows in _strips(x):
-        x[rows] = centred(conform_array(picture[None, rows], x[rows].shape)[0])
-    block_input = None
     affines = styles.by_layer(np.tensordot(weights, styles.table, 1))
+    if height * width <= MOST_WHOLE:
+        inputs = tf.nest.map_structure(tf.constant, (picture, styles.kernels, affines))
+        return np.asarray(_graph(styles.recipe.width)(*inputs))
+    picture = large_enough(tf.constant(picture)).numpy()
+    x = np.empty((*picture.shape[:2], 3), np.float16)
+    for rows in _strips(x):
+        x[rows] = centred(as_rgb(picture[None, rows])[0])
+    block_input = None
     for stage, kernel, affine in zip(
         stages(styles.recipe.width), styles.kernels, affines, strict=True
     ):
@@ -44,19 +46,28 @@ def stylise_picture(picture: np.ndarray, styles: Styles, weights: np.ndarray) ->
     return pixels[:height, :width]
 
 
+@cache
+def _graph(width: int) -> Callable[..., tf.Tensor]:
+    """`stylise_whole` for pictures of any size, and any network of this width."""
+    kernels = tuple(tf.TensorSpec(stage.kernel_shape) for stage in stages(width))
+    affines = [tf.TensorSpec([2, stage.outputs]) for stage in stages(width)]
+    specs = tf.TensorSpec([None] * 3, tf.uint8), kernels, affines
+    return tf.function(stylise_whole, specs, autograph=False).get_concrete_function()
+
+
 def _strips(x: np.ndarray) -> Iterator[slice]:
-    rows = max(1, STRIP_PIXELS // x.shape[1])
+    rows = 4 * max(1, STRIP_PIXELS // 4 // x.shape[1])  # Whole blocks.
     return (slice(start, min(start + rows, len(x))) for start in range(0, len(x), rows))
 
 
 def _convolved(x: np.ndarray, stage: Stage, kernel: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The stage's convolution of `[H, W, C]`, and its `[2, C']` mean and variance."""
-    sides = [-(-side * stage.enlargement // stage.stride) for side in x.shape[:2]]
-    y, parts = np.empty((*sides, stage.outputs), x.dtype), []
-    sources = np.pad(np.arange(len(x)).repeat(stage.enlargement), stage.size // 2, "reflect")
+    y, parts = np.empty((*map(stage.output_side, x.shape[:2]), stage.outputs), x.dtype), []
     for rows in _strips(y):
-        needed = sources[rows.start * stage.stride : (rows.stop - 1) * stage.stride + stage.size]
-        strip = stage.convolve(tf.cast(x[None, needed], tf.float32), kernel, pad_rows=False)
+        needed = stage.sources(rows.start, rows.stop - rows.start, len(x)).numpy()
+        top, bottom = needed.min(), needed.max() + 1
+        given = tf.cast(x[None, top:bottom], tf.float32)
+        strip = stage.convolve_rows(given, needed - top, rows.stop - rows.start, kernel)
         y[rows] = tf.cast(strip[0], y.dtype)
         parts.append(np.reshape(instance_statistics(strip), (2, -1)))
     means, variances = np.array(parts, float).swapaxes(0, 1)

@@ -16,10 +16,11 @@ from itn_tf.data.pictures import PictureReader, decode
 from itn_tf.data.stored import Images
 from itn_tf.errors import UserError
 from itn_tf.files import read_json, write_text
+from itn_tf.runs.folder import METRICS, is_finished
 from itn_tf.runs.loop import run_training
 from itn_tf.runs.precision import bfloat16_convolutions
 from itn_tf.runs.team import Team, make_strategy
-from itn_tf.stylization.finishing import METRICS, finish_styles, is_finished
+from itn_tf.stylization.finishing import finish_styles
 from itn_tf.stylization.network import stages
 from itn_tf.stylization.normalization import ConditionalNorm
 from itn_tf.stylization.painter import Painter
@@ -32,7 +33,7 @@ from itn_tf.stylization.pictures import (
     read_photographs,
 )
 from itn_tf.stylization.settings import StyleBankSettings
-from itn_tf.stylization.store import STYLES, Styles
+from itn_tf.stylization.store import STYLES, WEIGHTS, Styles
 
 _QUIET = 0.2
 
@@ -60,7 +61,7 @@ def train_styles(**flags: Any) -> dict[str, Any]:
     with team.claim(
         STYLES, folder, identity | settings.flat(locations=False) | {"names": [*named]}
     ):
-        if not team.chiefs(is_finished(folder)):
+        if not team.chiefs(is_finished(folder, WEIGHTS)):
             if team.is_chief:
                 write_text(folder / "config.flags", settings.flagfile())
             keras.utils.set_random_seed(seed)

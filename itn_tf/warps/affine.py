@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import tensorflow as tf
 
@@ -22,8 +23,35 @@ class Affine:
         self, amounts: tf.Tensor, x: tf.Tensor, y: tf.Tensor, size: tuple[int, int]
     ) -> tuple[tf.Tensor, tf.Tensor]:
         limits = [*self.limits, self.shift * size[1], self.shift * size[0]]
-        values = tf.unstack((amounts * limits)[:, :, None, None], axis=1)
-        angle, shear, log_zoom_x, log_zoom_y, shift_x, shift_y = values
-        x, y = x - shift_x, y - shift_y
-        x, y = tf.cos(angle) * x + tf.sin(angle) * y, tf.cos(angle) * y - tf.sin(angle) * x
-        return (x - shear * y) * tf.exp(-log_zoom_x), y * tf.exp(-log_zoom_y)
+        angle, shear, log_zoom_x, log_zoom_y, shift_x, shift_y = tf.unstack(
+            amounts * limits, axis=1
+        )
+        cos, sin, across, down = (
+            tf.cos(angle),
+            tf.sin(angle),
+            tf.exp(-log_zoom_x),
+            tf.exp(-log_zoom_y),
+        )
+        rows = (
+            (across * (cos + shear * sin), across * (sin - shear * cos)),
+            (-down * sin, down * cos),
+        )
+        matrices = tf.stack([tf.stack([a, b, -a * shift_x - b * shift_y], 1) for a, b in rows], 1)
+        return tuple(_mapped(matrices, x, y))
+
+
+@tf.custom_gradient
+def _mapped(matrices: tf.Tensor, x: tf.Tensor, y: tf.Tensor) -> tuple[list[tf.Tensor], Any]:
+    """`[N, 2, 3]` matrices times (x, y, 1). Their gradient is one product, not six slow sums."""
+    (a, b, c), (d, e, f) = (
+        tf.unstack(row, axis=1) for row in tf.unstack(matrices[..., None, None], axis=1)
+    )
+
+    def gradients(u: tf.Tensor, v: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        upstream, points = (
+            tf.stack([tf.reshape(part, [tf.shape(x)[0], -1]) for part in parts], 1)
+            for parts in ((u, v), (x, y, tf.ones_like(x)))
+        )
+        return tf.matmul(upstream, points, transpose_b=True), a * u + d * v, b * u + e * v
+
+    return [a * x + b * y + c, d * x + e * y + f], gradients

@@ -1,7 +1,7 @@
 """Families of warps, and their composition into one resampling."""
 
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import tensorflow as tf
 
@@ -38,6 +38,8 @@ _FAMILIES: dict[str, Callable[[WarpSettings], Family]] = {
     "mirror": Mirror,
 }
 _BUILT_IN = tuple(WARP_NAMES)
+# Pixels. A smaller batch would not repay its compilation.
+_FEWEST_COMPILED = 2**16
 
 
 def register_warp(name: str, family: Callable[[WarpSettings], Family]) -> None:
@@ -64,7 +66,40 @@ class Warp:
                     self._moves.append((family, slice(first, len(self.parameters))))
         self._lighting = Lighting(settings) if "lighting" in active else None
         self.parameters += Lighting.parameters if "lighting" in settings.warp else ()
-        self.is_built_in = set(settings.warp) <= set(_BUILT_IN)
+        # XLA halves the time of these many small operations. A user's family may not compile.
+        jit = set(settings.warp) <= set(_BUILT_IN)
+        self._forwards, self._backwards = (
+            tf.function(f, jit_compile=jit, autograph=False)
+            for f in (self.__call__, self._gradient)
+        )
+
+    def compiled(self, images: tf.Tensor, amounts: tf.Tensor) -> tf.Tensor:
+        """The warp, compiled for each shape, and differentiable in the amounts alone.
+
+        The gradient computes the warp again, which is faster than storing its parts.
+        """
+
+        @tf.custom_gradient
+        def warped(amounts: tf.Tensor) -> tuple[tf.Tensor, Any]:
+            return self._forwards(
+                images, tf.stop_gradient(amounts)
+            ), lambda upstream: self._backwards(images, amounts, upstream)
+
+        return warped(amounts)
+
+    def for_any_batch(self, images: tf.Tensor, amounts: tf.Tensor) -> tf.Tensor:
+        """`compiled` for batches of many sizes, which are filled up to one of a few."""
+        count, amounts = len(images), tf.cast(amounts, images.dtype)
+        if count * images.shape[1] * images.shape[2] < _FEWEST_COMPILED:
+            return self(images, amounts)
+        rows = tf.range(1 << (count - 1).bit_length()) % count
+        return self._forwards(tf.gather(images, rows), tf.gather(amounts, rows))[:count]
+
+    def _gradient(self, images: tf.Tensor, amounts: tf.Tensor, upstream: tf.Tensor) -> tf.Tensor:
+        with tf.GradientTape() as tape:
+            tape.watch(amounts)
+            warped = self(images, amounts)
+        return tape.gradient(warped, amounts, upstream, tf.UnconnectedGradients.ZERO)
 
     def __call__(self, images: tf.Tensor, amounts: tf.Tensor) -> tf.Tensor:
         """Warps `[N, H, W, C]` images in [-1, 1] by `[N, len(parameters)]` amounts."""

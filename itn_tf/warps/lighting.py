@@ -33,10 +33,11 @@ class Lighting:
         """Relights `[N, H, W, C]` images in [-1, 1]."""
         values = amounts[:, :5] * self.limits
         brightness, log_contrast, saturation = tf.unstack(values[:, :3, None, None, None], axis=1)
-        mean = tf.reduce_mean(images, [1, 2, 3], keepdims=True)
+        # Written so, XLA makes one vectorised pass; means over the last axes would be scalar loops.
+        mean = tf.reduce_mean(tf.reshape(images, [tf.shape(images)[0], -1]), 1)[:, None, None, None]
         images = (images - mean) * tf.exp(log_contrast) + (mean + brightness)
         if images.shape[3] == 3:
-            grey = tf.reduce_mean(images, 3, keepdims=True)
+            grey = sum(tf.split(images, 3, 3)) / 3
             tint = values[:, 3:] @ tf.constant(TINTS, images.dtype)
             images += saturation * (images - grey) + tint[:, None, None]
         images = tf.clip_by_value(images, -1, 1)

@@ -1,5 +1,7 @@
 """Bilinear resampling, differentiable in the images and in the points."""
 
+from typing import Any
+
 import tensorflow as tf
 
 
@@ -14,10 +16,11 @@ def sample(images: tf.Tensor, rows: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
     Returns:
         `[N, H', W', C]`.
     """
-    count, height, width, channels = tf.unstack(tf.shape(images))
+    (count, height, width), channels = tf.unstack(tf.shape(images)[:3]), images.shape[3]
     top, bottom, down = _neighbours(rows, height)
     left, right, across = _neighbours(columns, width)
-    pixels = tf.reshape(images, [-1, images.shape[-1] or channels])
+    pixels = tf.reshape(images, [-1, channels])
+    down, across = _for_channels(down, channels), _for_channels(across, channels)
     first_row = tf.range(count)[:, None, None] * height
 
     def along(row: tf.Tensor) -> tf.Tensor:
@@ -34,4 +37,15 @@ def _neighbours(position: tf.Tensor, size: tf.Tensor) -> tuple[tf.Tensor, tf.Ten
     # A NaN position must give a NaN pixel, not an index out of range.
     before = tf.clip_by_value(tf.cast(position, tf.int32), 0, size - 1)
     fraction = position - tf.cast(before, position.dtype)
-    return before, tf.minimum(before + 1, size - 1), fraction[..., None]
+    return before, tf.minimum(before + 1, size - 1), fraction
+
+
+def _for_channels(values: tf.Tensor, channels: int) -> tf.Tensor:
+    """Repeats along a new last axis. The gradient adds slices, as XLA is slow to sum so few."""
+
+    @tf.custom_gradient
+    def repeated(values: tf.Tensor) -> tuple[tf.Tensor, Any]:
+        shape = tf.concat([tf.shape(values), [channels]], 0)
+        return tf.broadcast_to(values[..., None], shape), lambda g: sum(tf.unstack(g, channels, -1))
+
+    return repeated(values)

@@ -34,3 +34,12 @@ def test_each_gives_the_clean_pixels(name, tmp_path):
     (tmp_path / "class" / "nested" / name).write_bytes(SAVED[name][0])
     (image,) = load_dataset(DataSettings(data=tmp_path, image_size="48x64"), 0).train.images
     assert np.abs(image - np.asarray(CLEAN, int)).mean() <= SAVED[name][1]
+
+
+@pytest.mark.parametrize("size", [(1031, 1500), (2100, 2051)])
+def test_a_large_jpeg_that_is_decoded_smaller_looks_as_the_whole_one_does(size, tmp_path):
+    (tmp_path / "class").mkdir()
+    photo(0, 40, 30).effect_spread(5).resize(size).save(tmp_path / "class" / "a.jpg")
+    Image.open(tmp_path / "class" / "a.jpg").save(tmp_path / "class" / "b.bmp")
+    jpeg, whole = load_dataset(DataSettings(data=tmp_path, image_size="224"), 0).train.images
+    assert np.abs(jpeg - whole.astype(int)).mean() < 1

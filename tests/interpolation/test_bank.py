@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from itn_tf import Bank, UserError, build_bank
+from itn_tf.data.pixels import centred
 from itn_tf.interpolation import building
 from itn_tf.interpolation.components import binarised
 from itn_tf.interpolation.fitting import FineTuner
@@ -11,7 +12,6 @@ from itn_tf.interpolation.heads import dense
 from itn_tf.interpolation.network import Network
 from itn_tf.interpolation.spaces import composite_space
 from itn_tf.networks.backbones import resnet32
-from itn_tf.networks.classifier import centred
 from itn_tf.networks.embedding import with_embedding
 from tests.helpers import write_digits
 

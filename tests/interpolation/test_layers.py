@@ -4,7 +4,7 @@ import pytest
 from keras import layers
 
 from itn_tf import PCBN, ComBN, interpolate_network
-from itn_tf.networks.classifier import centred
+from itn_tf.data.pixels import centred
 from itn_tf.networks.normalization import batch_norms
 from itn_tf.runs.team import make_strategy
 

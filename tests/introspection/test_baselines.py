@@ -5,9 +5,9 @@ import tensorflow as tf
 
 from itn_tf import ITN, train_classifier
 from itn_tf.cli import parse_flags
+from itn_tf.data.pixels import centred
 from itn_tf.introspection.negatives import Positives
 from itn_tf.introspection.settings import TrainSettings
-from itn_tf.networks.classifier import centred
 from itn_tf.runs.checkpoint import read_state
 from tests.helpers import ROOT, tiny_backbone
 

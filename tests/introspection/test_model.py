@@ -7,9 +7,9 @@ import tensorflow as tf
 from scipy.special import log_softmax
 
 from itn_tf import ITN, export_model
+from itn_tf.data.pixels import centred
 from itn_tf.introspection import losses
 from itn_tf.introspection.adversary import warp_amounts
-from itn_tf.networks.classifier import centred
 from itn_tf.runs import replicas
 from itn_tf.runs.team import make_strategy
 from tests.helpers import tiny_backbone

@@ -5,7 +5,9 @@ import tensorflow as tf
 
 from itn_tf.introspection.settings import TrainSettings
 from itn_tf.networks.backbones import BACKBONES
+from itn_tf.networks.embedding import Pooling
 from itn_tf.networks.normalization import FusedBatchNorm
+from itn_tf.networks.swish import Swish
 
 
 def test_fused_batch_norm_agrees_with_keras():
@@ -30,3 +32,29 @@ def test_every_backbone_that_train_offers_takes_any_size(shape):
 def test_resnet32_has_31_convolutions_on_its_main_path():
     layers = BACKBONES["resnet32"]((32, 32, 3)).layers
     assert sum(getattr(layer, "kernel_size", None) == (3, 3) for layer in layers) == 31
+
+
+@pytest.mark.parametrize("make", [Swish, FusedBatchNorm])
+def test_fast_layers_have_the_stock_ones_first_and_second_gradients(make):
+    x, found = tf.random.stateless_normal((2, 3, 4, 5), (0, 0)), []
+    stock = keras.layers.BatchNormalization(epsilon=1e-5)
+    for layer in (make(), keras.layers.Activation("silu") if make is Swish else stock):
+        layer.build(x.shape)
+        layer.set_weights(np.random.default_rng(0).uniform(0.5, 2, (len(layer.weights), 5)))
+        with tf.GradientTape() as outer:
+            outer.watch(x)
+            with tf.GradientTape() as inner:
+                inner.watch(x)
+                y = tf.sin(layer(x))
+            penalty = inner.gradient(y, x) ** 2
+        found.append([y, penalty, *outer.gradient(penalty, [x, *layer.trainable_weights])])
+    for pair in zip(*found, strict=True):
+        np.testing.assert_allclose(*pair, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize(("sides", "margins"), [((9, 4), (2, 1)), ((3, 2), (1, 0)), ((2, 1), ())])
+def test_pooling_gives_the_means_of_the_whole_and_of_its_middle(sides, margins):
+    x = np.random.default_rng(0).normal(size=(2, *sides, 3)).astype("f")
+    views = [x, keras.layers.Cropping2D(margins)(x)] if margins else [x]
+    expected = np.concatenate([np.mean(view, (1, 2)) for view in views], 1)
+    np.testing.assert_allclose(Pooling()(x), expected, atol=1e-6)

@@ -3,7 +3,7 @@ import pytest
 from safetensors.numpy import save_file
 
 from itn_tf import UserError
-from itn_tf.networks.classifier import centred
+from itn_tf.data.pixels import centred
 from itn_tf.networks.pretrained import load_resnet
 from tests.helpers import random_resnet
 

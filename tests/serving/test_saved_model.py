@@ -39,6 +39,8 @@ FILES = {
     "grey jpeg": encoded(GREY, "JPEG"),
     "cmyk": encoded(PHOTO.convert("CMYK"), "JPEG"),
     "large": encoded(photo(2, 300, 500), "JPEG", exif=exif(6, "<"), icc_profile=bytes(70000)),
+    "halved": encoded(photo(3, 1024, 1301), "JPEG", exif=exif(3)),
+    "quartered": encoded(photo(4, 2051, 2500).effect_spread(200), "JPEG", exif=exif(6)),
     "png": encoded(PHOTO, "PNG"),
     "palette": encoded(PHOTO.convert("P"), "PNG"),
     "4-bit palette": encoded(PHOTO.quantize(16), "PNG"),

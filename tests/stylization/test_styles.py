@@ -7,8 +7,7 @@ from PIL import Image
 from safetensors.numpy import save_file
 
 from itn_tf import ComIN, UserError, apply_style, export_styles, learn_style, train_styles
-from itn_tf.data.pixels import as_pixels
-from itn_tf.networks.classifier import centred
+from itn_tf.data.pixels import as_pixels, centred
 from itn_tf.runs import loop
 from itn_tf.stylization import strips, training
 from itn_tf.stylization.learning import closest_mixture
@@ -125,8 +124,8 @@ def test_the_closest_mixture_recovers_a_known_one():
 
 
 @pytest.mark.parametrize("size", [(37, 53), (64, 30), (9, 8)])
-@pytest.mark.parametrize("exact", [2**22, 0])
-def test_strips_give_the_whole_pictures_result(size, exact, monkeypatch):
+@pytest.mark.parametrize("most_whole", [2**22, 0])
+def test_strips_give_the_whole_pictures_result(size, most_whole, monkeypatch):
     styles, picture = load_styles(), np.asarray(photo(1, *size))
     tables, weights = styles.by_layer(styles.table), np.eye(len(styles.names), dtype="f")[3]
     whole = stylise(
@@ -135,11 +134,11 @@ def test_strips_give_the_whole_pictures_result(size, exact, monkeypatch):
         lambda i, x: conditional_norm(x, tables[i], weights[None]),
     )
     monkeypatch.setattr(strips, "STRIP_PIXELS", 150)
-    monkeypatch.setattr(strips, "_MOST_EXACT", exact)
+    monkeypatch.setattr(strips, "MOST_WHOLE", most_whole)
     difference = np.abs(
         strips.stylise_picture(picture, styles, weights) - as_pixels(whole[0]).astype(int)
     )
-    assert difference.max() <= 1 if exact else difference.mean() < 1
+    assert difference.max() <= (1 if most_whole else 4) and difference.mean() < 1
 
 
 def test_the_command_keeps_names_and_sizes_and_replaces_nothing(tmp_path):

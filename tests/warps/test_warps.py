@@ -59,3 +59,16 @@ def test_standard_augmentation_makes_every_shift_and_mirror_and_no_other():
     moved = shift_and_flip(tf.constant(image), 1, True, tf.constant([1, 2])).numpy()
     places = {tuple(np.argwhere(one[..., 0])[0]) for one in moved}
     assert places == {(row, column) for row in (3, 4, 5) for column in (1, 2, 3, 8, 9, 10)}
+
+
+def test_compiled_warps_equal_plain_ones_in_values_and_gradients():
+    warp, found = Warp(WarpSettings(mirror_share=0.5)), []
+    images = tf.image.resize(tf.random.stateless_uniform((5, 4, 4, 3), (0, 0)), (120, 130)) - 0.5
+    amounts = tf.random.stateless_uniform((5, len(warp.parameters)), (0, 1), -1, 1)
+    for function in (warp, warp.compiled):
+        with tf.GradientTape() as tape:
+            tape.watch(amounts)
+            warped = function(images, amounts)
+        found.append((warped, tape.gradient(warped, amounts, images / images[0].numpy().size)))
+    for pair in (*zip(*found, strict=True), (found[0][0], warp.for_any_batch(images, amounts))):
+        np.testing.assert_allclose(*pair, atol=2e-5)

@@ -1,0 +1,28 @@
+"""B-CNN's activation."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+
+@tf.function(jit_compile=True, autograph=False, reduce_retracing=True)
+def _backwards(inputs: tf.Tensor, upstream: tf.Tensor) -> tf.Tensor:
+    gate = tf.sigmoid(inputs)
+    return upstream * gate * (1 + inputs * (1 - gate))
+
+
+@tf.custom_gradient
+def _swish(inputs: tf.Tensor) -> tuple[tf.Tensor, Any]:
+    return inputs * tf.sigmoid(inputs), lambda upstream: _backwards(inputs, upstream)
+
+
+@keras.saving.register_keras_serializable("itn_tf")
+class Swish(keras.Layer):
+    """x·sigmoid(x), with its gradient in one pass. TensorFlow's takes five, slowly in bfloat16."""
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        return _swish(inputs)
+
+    def compute_output_shape(self, input_shape: tuple[Any, ...]) -> tuple[Any, ...]:
+        return input_shape

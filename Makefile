@@ -26,3 +26,4 @@ lint: install
 
 include tools/results.mk
 include tools/runtimes/runtimes.mk
+include tools/speed/speed.mk

@@ -12,7 +12,7 @@ from safetensors.torch import load_file
 from torch.nn import functional
 
 from itn_tf.data.pictures import PictureReader, find_pictures
-from itn_tf.networks.classifier import centred
+from itn_tf.data.pixels import centred
 from itn_tf.networks.pretrained import find_weights, load_resnet
 
 SHAPE = (224, 224, 3)

@@ -16,7 +16,7 @@ from sklearn.metrics import roc_auc_score
 
 from itn_tf.data.batches import in_batches
 from itn_tf.data.labelled import Labelled
-from itn_tf.data.pixels import as_pixels
+from itn_tf.data.pixels import as_pixels, centred
 from itn_tf.data.sources import Dataset, read_source, test_split
 from itn_tf.errors import DivergenceError
 from itn_tf.files import read_json, write_json
@@ -26,7 +26,6 @@ from itn_tf.introspection.model import ITN
 from itn_tf.introspection.settings import TrainSettings
 from itn_tf.introspection.training import build_model, fit, prepare
 from itn_tf.networks.backbones import BACKBONES
-from itn_tf.networks.classifier import centred
 from itn_tf.robustness.measures import warp_errors
 from itn_tf.runs.loop import compiled_step
 from itn_tf.runs.precision import bfloat16_convolutions

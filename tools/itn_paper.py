@@ -14,14 +14,13 @@ from matplotlib.figure import Figure
 import itn_tf
 from itn_tf.cli import parse_flags
 from itn_tf.data.labelled import Labelled
-from itn_tf.data.pixels import as_pixels
+from itn_tf.data.pixels import as_pixels, centred
 from itn_tf.data.sources import read_source
 from itn_tf.files import replacing
 from itn_tf.introspection.introspector import WassersteinIntrospector
 from itn_tf.introspection.langevin import gaussian_starts, langevin
 from itn_tf.introspection.model import ITN
 from itn_tf.introspection.settings import NegativeSettings, TrainSettings
-from itn_tf.networks.classifier import centred
 from itn_tf.robustness.test_sets import make_test_set
 from itn_tf.runs.report import figure_png, grid_png
 

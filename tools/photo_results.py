@@ -23,10 +23,10 @@ from itn_tf.data.pixels import conform_array
 from itn_tf.data.sources import read_source
 from itn_tf.introspection.settings import PHOTOGRAPH_BACKBONE, TrainSettings
 from itn_tf.introspection.training import make_backbone, prepare
-from itn_tf.robustness.test_sets import warp_pixels
 from itn_tf.serving.prediction import ServedClassifier
 from itn_tf.settings import REQUIRED, Settings, setting
 from itn_tf.warps.families import Warp
+from itn_tf.warps.pixels import warp_pixels
 from itn_tf.warps.settings import WarpSettings
 
 CHANGES = WarpSettings(

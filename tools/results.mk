@@ -5,6 +5,7 @@ RUNS ?= runs
 RUN := $(BIN)/python -m itn_tf
 
 TEMPLATE := $(RUN).train --flagfile=configs/cifar10_template.flags '--data=$(DATA)/cifar10-*.npz'
+SVHN := $(RUN).train --flagfile=configs/svhn.flags --data=$(DATA)/svhn.npz
 CIFAR100 := --data=$(DATA)/cifar100.npz
 EPISODES := $(RUN).episodes $(CIFAR100) --validation_classes=10
 TABLE := $(EPISODES) --bank=$(RUNS)/bank50 --out=$(RUNS)/table2
@@ -12,12 +13,16 @@ SELECTION := $(foreach n,1 2 5 10 20 50 100,combn:loss@$(n):3)
 COMMA := ,
 PAINTINGS := --styles=$(DATA)/styles --content=$(DATA)/content
 
-.PHONY: affnist itn-tables photographs style-bank new-styles
-.PHONY: cifar-bank few-shot many-shots selection five-way imagenet imagenet-table
+.PHONY: affnist svhn itn-tables photographs style-bank new-styles
+.PHONY: cifar-bank few-shot all-variants many-shots selection five-way imagenet imagenet-table
 
 affnist: install
 	$(BIN)/python tools/make_affnist.py $(DATA)/mnist.npz $(RUNS)/affnist_style.npz
 	$(RUN).train --flagfile=configs/affnist_style.flags --data=$(RUNS)/affnist_style.npz --out=$(RUNS)/affnist
+
+svhn: install
+	$(SVHN) --out=$(RUNS)/svhn
+	$(SVHN) --method=plain --out=$(RUNS)/svhn_plain
 
 itn-tables: install
 	$(BIN)/python tools/itn_tables.py --data=$(DATA) --out=$(RUNS)/itn
@@ -37,6 +42,9 @@ cifar-bank: install
 	$(RUN).bank --template=$(RUNS)/cifar10 $(CIFAR100) --classes=50 --out=$(RUNS)/bank50
 
 few-shot: cifar-bank
+	$(TABLE) --methods=default,plda,centroid,full
+
+all-variants: cifar-bank
 	$(TEMPLATE) --sgm_weight=0.005 --out=$(RUNS)/cifar10_sgm
 	$(TEMPLATE) --l2_weight=0.001 --out=$(RUNS)/cifar10_l2
 	$(TABLE) --flagfile=configs/few_shot_table.flags \

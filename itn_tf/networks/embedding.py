@@ -8,7 +8,6 @@ import tensorflow as tf
 from keras import layers
 
 from itn_tf.networks.heads import SignedRoot
-from itn_tf.networks.swish import Swish
 
 _MOST_FLAT_FEATURES = 1024
 
@@ -45,7 +44,7 @@ def embedding_of(backbone: keras.Model) -> keras.KerasTensor:
 
 def _taps(backbone: keras.Model) -> list[keras.KerasTensor]:
     """The last activation of each shape and, in a long stage, one from its middle."""
-    active = [x for x in backbone.layers if isinstance(x, layers.ReLU | Swish)]
+    active = [x for x in backbone.layers if isinstance(x, layers.ReLU | layers.Activation)]
     sums = {id(layer.output) for layer in backbone.layers if isinstance(layer, layers.Add)}
     blocks = [layer for layer in active if id(layer.input) in sums] or active
     stages = [list(g) for _, g in groupby((x.output for x in blocks), lambda tensor: tensor.shape)]

@@ -18,11 +18,11 @@ def _swish(inputs: tf.Tensor) -> tuple[tf.Tensor, Any]:
 
 
 @keras.saving.register_keras_serializable("itn_tf")
-class Swish(keras.Layer):
+class Swish(keras.layers.Activation):
     """x·sigmoid(x), with its gradient in one pass. TensorFlow's takes five, slowly in bfloat16."""
+
+    def __init__(self, activation: str = "silu", **kwargs: Any) -> None:
+        super().__init__(activation, **kwargs)
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         return _swish(inputs)
-
-    def compute_output_shape(self, input_shape: tuple[Any, ...]) -> tuple[Any, ...]:
-        return input_shape

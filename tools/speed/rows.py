@@ -95,6 +95,8 @@ def stylising() -> Iterator[Case]:
         for name, function in (("Python", "stylise"), ("SavedModel", "stylise_served")):
             both = [_ours(function, side=side), _torch("stylise", side=side)]
             yield Case(f"{side} × {side}, {name}", both)
+    both = [_ours("stylise", side=3464), _torch("stylise", side=3464)]
+    yield Case("12 megapixels, Python", both)
 
 
 def commands() -> Iterator[Case]:
@@ -106,6 +108,8 @@ def commands() -> Iterator[Case]:
         run = made(f"{network}_{side}")
         predict = _command("itn_tf", "predict", f"--model={run}", run / "picture.jpg")
         yield Case(f"`predict`, {_NAMES[network]}", [predict, bare])
+    flags = made("resnet18_224/picture.jpg"), "--style=monet-bordighera", "--out=painted"
+    yield Case("`style apply`", [_command("itn_tf", "style", "apply", *flags), bare])
 
 
 def growth() -> Iterator[Case]:

@@ -15,7 +15,7 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-_SHORTEST_ROUND, _LONGEST_WARM_UP = 0.15, 10.0
+_SHORTEST_ROUND = 0.15
 
 
 class Work(NamedTuple):
@@ -39,7 +39,9 @@ def main(name: str, arguments: str) -> None:
     module, function = name.split(".")
     contenders = importlib.import_module(module)
     work, repeats = getattr(contenders, function)(**json.loads(arguments)), 1
-    if not work.is_warm and seconds(work) < _LONGEST_WARM_UP:
+    if not work.is_warm:
+        work.run()
+    if not work.is_warm and work.steps == 1:
         repeats = math.ceil(_SHORTEST_ROUND / seconds(work))
     print("{}", file=answers)
     for line in sys.stdin:

@@ -24,7 +24,7 @@ from itn_tf.interpolation.store import Bank
 from itn_tf.interpolation.templates import run_backbone, weights_digest
 from itn_tf.interpolation.trials import Outcome, run_trials, tune
 from itn_tf.knowledge.calibration import calibration_error
-from itn_tf.runs.folder import FolderFormat
+from itn_tf.runs.folder import METRICS, REPORT, FolderFormat
 from itn_tf.runs.progress import progress_bar
 
 EPISODES = FolderFormat("episodes", version=1)
@@ -49,10 +49,8 @@ def compare_methods(**flags: Any) -> list[dict[str, Any]]:
         ]
         rows = summarise(results)
         write_text(folder / "config.flags", settings.flagfile())
-        write_text(
-            folder / "report.html", comparison_report(settings, comparison.classes, results, rows)
-        )
-        write_json(folder / "metrics.json", {"classes": comparison.classes, "results": rows})
+        write_text(folder / REPORT, comparison_report(settings, comparison.classes, results, rows))
+        write_json(folder / METRICS, {"classes": comparison.classes, "results": rows})
     return rows
 
 

@@ -69,7 +69,7 @@ def adam(
 
 
 class FineTuner:
-    """Fine-tunes one network on any number of tasks, tracing once for each shape of task."""
+    """Fine-tunes one network on any number of tasks, without a new graph for each size of task."""
 
     def __init__(self, network: Network) -> None:
         self.network = network
@@ -90,6 +90,8 @@ class FineTuner:
         size = min(count, BATCH)
         rows = np.stack([batch_rows(count, size, seed, step) for step in range(steps)])
         group = 1 if scope == "all" else min(len(tasks), BATCH // size)
+        # Beside a moving body, a head with few pictures does best staying near its start.
+        head_rate = rate if scope == "head" else np.clip(0.003 * count, 0.03, 0.3)
         results: list[Tuned] = []
         for first in range(0, len(tasks), group):
             # The last group repeats a task rather than trace another graph.
@@ -98,11 +100,20 @@ class FineTuner:
             spaces = (
                 self._side_by_side([task.spaces for task in members]) if scope == "space" else None
             )
-            outputs = self._descend(scope, images, labels, heads, spaces, rows, np.array(rate, "f"))
+            inputs = images, labels, heads, spaces, rows, np.array([rate, head_rate], "f")
+            outputs = self._run(scope, inputs)
             affines, heads, kernels = tf.nest.map_structure(np.asarray, outputs)
             for i in range(group):
                 results.append(Tuned(affines[i], heads[i], kernels))
         return results[: len(tasks)]
+
+    def _run(self, scope: Scope, inputs: tuple[Any, ...]) -> Any:
+        """`_descent`, in a graph that takes any number of images and steps."""
+        tensors = tf.nest.map_structure(lambda x: x if x is None else tf.constant(x), inputs)
+        images, labels, heads, spaces, rows, rates = tensors
+        images, labels = (tf.TensorSpec([len(x), None, *x.shape[2:]], x.dtype) for x in tensors[:2])
+        specs = images, labels, heads, spaces, tf.TensorSpec([None, None], rows.dtype), rates
+        return self._descend.get_concrete_function(scope, *specs)(scope, *tensors)
 
     def _side_by_side(self, tasks: Sequence[Sequence[Space]]) -> Space:
         """All layers of all tasks as one space, padded with null directions."""
@@ -125,9 +136,9 @@ class FineTuner:
         heads: tf.Tensor,
         space: Space | None,
         rows: tf.Tensor,
-        rate: tf.Tensor,
+        rates: tf.Tensor,
     ) -> tuple[Any, ...]:
-        network, (tasks, count, *shape) = self.network, images.shape
+        network, (tasks, _, *shape) = self.network, images.shape
         template = tf.tile(network.affine[None], [tasks, 1, 1])
         body = (
             {"weights": space.start} if space else {} if scope == "head" else {"affines": template}
@@ -167,9 +178,8 @@ class FineTuner:
             log_probabilities = tf.nn.log_softmax((batch - centre) / length @ kernel + bias)
             return -tf.reduce_sum(tf.gather(targets, rows[step], axis=1) * log_probabilities)
 
-        # Beside a moving body, a head with few pictures does best staying near its start.
-        head_rate = rate if scope == "head" else float(np.clip(0.003 * count, 0.03, 0.3))
-        rates = (head_rate, head_rate / 10), dict.fromkeys(body, rate), [rate] * len(kernels)
-        (kernel, bias), body, kernels = adam(loss, (head, body, kernels), rates, tf.shape(rows)[0])
+        rate, head_rate = tf.unstack(rates)
+        each = (head_rate, head_rate / 10), dict.fromkeys(body, rate), [rate] * len(kernels)
+        (kernel, bias), body, kernels = adam(loss, (head, body, kernels), each, tf.shape(rows)[0])
         heads = tf.concat([kernel / length, bias - centre @ kernel / length], 1)
         return affines(body), heads, kernels

@@ -10,18 +10,19 @@ from keras import layers
 _SIDE = 16
 
 
+def _shares(side: int) -> np.ndarray:
+    """`[16, side]`: how much of each pixel an antialiased resize takes."""
+    resized = tf.image.resize(np.eye(side)[..., None], (_SIDE, side), antialias=True)
+    return np.asarray(resized[..., 0])
+
+
 class Shrinking(keras.Layer):
     """Resizes to 16×16 by two products. TensorFlow's antialiasing is slow on several threads."""
 
     def build(self, input_shape: tuple[int, ...]) -> None:
         _, height, width, channels = input_shape
         with tf.init_scope():
-            self._rows, columns = (
-                tf.image.resize(np.eye(side)[..., None], (_SIDE, side), antialias=True).numpy()[
-                    ..., 0
-                ]
-                for side in (height, width)
-            )
+            self._rows, columns = _shares(height), _shares(width)
         self._columns = np.kron(columns.T, np.eye(channels, dtype=np.float32))
 
     def call(self, images: tf.Tensor) -> tf.Tensor:

@@ -34,7 +34,8 @@ def batch_normalised(
     epsilon: float = 1e-5,
 ) -> tf.Tensor:
     """`normalised` by `[C]` vectors. For images, it and its gradient are one operation each."""
-    if inputs.shape.rank != 4:
+    # On a GPU, that gradient refuses to run under op determinism, which `train` turns on.
+    if inputs.shape.rank != 4 or tf.config.get_visible_devices("GPU"):
         return normalised(inputs, mean, variance, gamma, beta, epsilon)
     vectors = map(tf.convert_to_tensor, (gamma, beta, mean, variance))
     return tf.compat.v1.nn.fused_batch_norm(inputs, *vectors, epsilon, is_training=False)[0]

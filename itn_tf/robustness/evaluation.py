@@ -16,7 +16,7 @@ from itn_tf.robustness.measures import SWEEP, Warped, blur_errors, sweeps, under
 from itn_tf.robustness.report import Failures, evaluation_report
 from itn_tf.robustness.settings import EvaluateSettings
 from itn_tf.robustness.test_sets import make_test_set
-from itn_tf.runs.folder import FolderFormat
+from itn_tf.runs.folder import METRICS, REPORT, FolderFormat
 from itn_tf.runs.judging import judge
 from itn_tf.runs.progress import progress_bar
 from itn_tf.serving.prediction import ServedClassifier
@@ -58,8 +58,8 @@ def evaluate_model(**flags: Any) -> dict[str, Any]:
             )
             sections = [*compared, *sections]
         report = evaluation_report(settings, metrics, data, failures, sections)
-        write_text(folder / "report.html", report)
-        write_json(folder / "metrics.json", metrics)
+        write_text(folder / REPORT, report)
+        write_json(folder / METRICS, metrics)
     return metrics
 
 

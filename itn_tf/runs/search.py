@@ -15,7 +15,7 @@ import keras_tuner
 
 from itn_tf.errors import DivergenceError
 from itn_tf.files import read_json, write_json, write_text
-from itn_tf.runs.folder import FolderFormat
+from itn_tf.runs.folder import METRICS, FolderFormat
 from itn_tf.runs.settings import Range, SearchSettings
 
 TUNING = FolderFormat("tuning", version=1, early=("trials",))
@@ -63,7 +63,7 @@ def search(
         trials: list[dict[str, Any]] = [
             t | {"validation_error": None if e == _DIVERGED else e} for t, e in found
         ]
-        write_json(folder / "metrics.json", {"trials": trials})
+        write_json(folder / METRICS, {"trials": trials})
         if trials[0]["validation_error"] is None:
             raise DivergenceError("Every trial diverged. Search lower values of learning_rate.")
         write_text(folder / "best.flags", flagfile(trials[0]["flags"]))

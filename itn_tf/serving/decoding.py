@@ -36,10 +36,8 @@ def decode_file(contents: tf.Tensor, limit: int = MAX_PIXELS, reduced: bool = Fa
 
 
 def _jpeg(contents: tf.Tensor, limit: int, reduced: bool) -> tuple[tf.Tensor, tf.Tensor]:
-    sides, ratios = (
-        tf.io.extract_jpeg_shape(contents, tf.int64)[:2],
-        [1, 2, 4, 8][: 1 + 3 * reduced],
-    )
+    sides = tf.io.extract_jpeg_shape(contents, tf.int64)[:2]
+    ratios = [1, 2, 4, 8] if reduced else [1]
     choice = tf.math.count_nonzero(tf.reduce_min(sides) // ratios >= MAX_SIDE, dtype=tf.int32) - 1
     decode = partial(tf.io.decode_jpeg, contents, 3, dct_method="INTEGER_ACCURATE")
     with _within_limit(sides, limit):

@@ -23,19 +23,11 @@ class Affine:
         self, amounts: tf.Tensor, x: tf.Tensor, y: tf.Tensor, size: tuple[int, int]
     ) -> tuple[tf.Tensor, tf.Tensor]:
         limits = [*self.limits, self.shift * size[1], self.shift * size[0]]
-        angle, shear, log_zoom_x, log_zoom_y, shift_x, shift_y = tf.unstack(
-            amounts * limits, axis=1
-        )
-        cos, sin, across, down = (
-            tf.cos(angle),
-            tf.sin(angle),
-            tf.exp(-log_zoom_x),
-            tf.exp(-log_zoom_y),
-        )
-        rows = (
-            (across * (cos + shear * sin), across * (sin - shear * cos)),
-            (-down * sin, down * cos),
-        )
+        angle, shear, zoom_x, zoom_y, shift_x, shift_y = tf.unstack(amounts * limits, axis=1)
+        cos, sin = tf.cos(angle), tf.sin(angle)
+        across, down = tf.exp(-zoom_x), tf.exp(-zoom_y)
+        first = across * (cos + shear * sin), across * (sin - shear * cos)
+        rows = first, (-down * sin, down * cos)
         matrices = tf.stack([tf.stack([a, b, -a * shift_x - b * shift_y], 1) for a, b in rows], 1)
         return tuple(_mapped(matrices, x, y))
 

@@ -81,9 +81,8 @@ class Warp:
 
         @tf.custom_gradient
         def warped(amounts: tf.Tensor) -> tuple[tf.Tensor, Any]:
-            return self._forwards(
-                images, tf.stop_gradient(amounts)
-            ), lambda upstream: self._backwards(images, amounts, upstream)
+            outputs = self._forwards(images, tf.stop_gradient(amounts))
+            return outputs, lambda upstream: self._backwards(images, amounts, upstream)
 
         return warped(amounts)
 

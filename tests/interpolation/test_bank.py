@@ -142,3 +142,11 @@ def test_tasks_side_by_side_end_as_they_would_alone(bank, digits):
     together, (alone,) = tuner(tasks, "space", 0.01, 4)[0], tuner(tasks[:1], "space", 0.01, 4)
     np.testing.assert_allclose(together.affine, alone.affine, atol=1e-4)
     assert np.abs(alone.affine - bank.affines[:2].mean(0)).max() > 0.01
+
+
+def test_classes_of_different_sizes_share_one_graph(digits, tmp_path, monkeypatch):
+    traced, descent = [], FineTuner._descent
+    monkeypatch.setattr(FineTuner, "_descent", lambda *a: traced.append(1) or descent(*a))
+    data = write_digits(tmp_path / "data", digits, "train", {0: 3, 1: 5, 2: 20, 3: 9})
+    bank = build_bank(template="random:bcnn", data=data, out=tmp_path / "bank")
+    assert len(traced) == 1 and len(np.unique(bank.affines, axis=0)) == 4

@@ -58,3 +58,12 @@ def test_pooling_gives_the_means_of_the_whole_and_of_its_middle(sides, margins):
     views = [x, keras.layers.Cropping2D(margins)(x)] if margins else [x]
     expected = np.concatenate([np.mean(view, (1, 2)) for view in views], 1)
     np.testing.assert_allclose(Pooling()(x), expected, atol=1e-6)
+
+
+def test_with_a_gpu_fixed_statistics_avoid_the_fused_kernel(monkeypatch):
+    layer, x = FusedBatchNorm(), tf.random.stateless_normal((2, 3, 4, 5), (0, 0))
+    expected = layer(x)
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: [kind])
+    graph = tf.function(layer).get_concrete_function(x)
+    assert not any("FusedBatchNorm" in op.type for op in graph.graph.get_operations())
+    np.testing.assert_allclose(graph(x), expected, atol=1e-6)

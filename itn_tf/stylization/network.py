@@ -36,6 +36,13 @@ class Stage(NamedTuple):
     def output_side(self, side: Any) -> Any:
         return -(-side * self.enlargement // self.stride)
 
+    def levelled(self, x: tf.Tensor, corner: tf.Tensor) -> tf.Tensor:
+        """Before an enlargement, `x` less its picture's first pixel, which normalisation undoes.
+
+        A block's pixels round differently. On a blank picture that would be magnified into noise.
+        """
+        return x - tf.stop_gradient(corner) if self.enlargement > 1 else x
+
     def convolve(self, x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
         """Enlarges `[N, H, W, C]`, pads it by reflection and convolves it."""
         height = tf.shape(x)[1]
@@ -103,7 +110,8 @@ def stylise(images: tf.Tensor, kernels: Sequence[tf.Tensor], normalise: Normalis
     x, block_input = images, None
     for number, stage in enumerate(stages(kernels[0].shape[3])):
         block_input = x if stage.role == "opens" else block_input
-        x = stage.activate(normalise(number, stage.convolve(x, kernels[number])), block_input)
+        x = stage.convolve(stage.levelled(x, x[:, :1, :1]), kernels[number])
+        x = stage.activate(normalise(number, x), block_input)
     return x[:, : tf.shape(images)[1], : tf.shape(images)[2]]
 
 

@@ -3,20 +3,27 @@
 A large picture passes one layer at a time, in strips of rows. So there are no tiles, and no seams.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from itn_tf.data.pixels import as_pixels, as_rgb, centred
-from itn_tf.networks.normalization import instance_statistics, normalised
+from itn_tf.networks.normalization import batch_normalised
 from itn_tf.stylization.network import Stage, large_enough, stages, stylise_whole
+from itn_tf.stylization.normalization import neutral
 from itn_tf.stylization.store import Styles
 
 STRIP_PIXELS = 2**17
 # Above this many pixels a picture passes in strips, and layers' outputs wait in float16.
 MOST_WHOLE = 2**21
+
+
+class _Layer(NamedTuple):
+    sides: tuple[int, int]
+    read: Callable[[slice], tf.Tensor]  # From rows to their activations, `[1, rows, W, C]`.
 
 
 def stylise_picture(picture: np.ndarray, styles: Styles, weights: np.ndarray) -> np.ndarray:
@@ -27,22 +34,13 @@ def stylise_picture(picture: np.ndarray, styles: Styles, weights: np.ndarray) ->
         inputs = tf.nest.map_structure(tf.constant, (picture, styles.kernels, affines))
         return np.asarray(_graph(styles.recipe.width)(*inputs))
     picture = large_enough(tf.constant(picture)).numpy()
-    x = np.empty((*picture.shape[:2], 3), np.float16)
-    for rows in _strips(x):
-        x[rows] = centred(as_rgb(picture[None, rows])[0])
-    block_input = None
-    for stage, kernel, affine in zip(
-        stages(styles.recipe.width), styles.kernels, affines, strict=True
-    ):
-        block_input = x if stage.role == "opens" else block_input
-        x, statistics = _convolved(x, stage, kernel)
-        for rows in _strips(x):
-            earlier = None if block_input is None else tf.cast(block_input[rows], tf.float32)
-            x[rows] = stage.activate(
-                normalised(tf.cast(x[rows], tf.float32), *statistics, *affine), earlier
-            )
-        block_input = None if stage.role == "closes" else block_input
-    pixels = np.concatenate([as_pixels(tf.cast(x[rows], tf.float32)) for rows in _strips(x)])
+    sides = len(picture), picture.shape[1]
+    layer, block_input = _Layer(sides, lambda rows: centred(as_rgb(picture[None, rows]))), None
+    parts = zip(stages(styles.recipe.width), styles.kernels, affines, strict=True)
+    for stage, kernel, affine in parts:
+        skipped, block_input = block_input, layer if stage.role == "opens" else None
+        layer = _next_layer(layer, stage, kernel, affine, skipped)
+    pixels = np.concatenate([as_pixels(layer.read(rows)[0]) for rows in _strips(layer.sides)])
     return pixels[:height, :width]
 
 
@@ -55,22 +53,46 @@ def _graph(width: int) -> Callable[..., tf.Tensor]:
     return tf.function(stylise_whole, specs, autograph=False).get_concrete_function()
 
 
-def _strips(x: np.ndarray) -> Iterator[slice]:
-    rows = 4 * max(1, STRIP_PIXELS // 4 // x.shape[1])  # Whole blocks.
-    return (slice(start, min(start + rows, len(x))) for start in range(0, len(x), rows))
+def _strips(sides: tuple[int, int]) -> list[slice]:
+    height, rows = sides[0], 4 * max(1, STRIP_PIXELS // 4 // sides[1])  # Whole blocks.
+    return [slice(start, min(start + rows, height)) for start in range(0, height, rows)]
 
 
-def _convolved(x: np.ndarray, stage: Stage, kernel: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The stage's convolution of `[H, W, C]`, and its `[2, C']` mean and variance."""
-    y, parts = np.empty((*map(stage.output_side, x.shape[:2]), stage.outputs), x.dtype), []
-    for rows in _strips(y):
-        needed = stage.sources(rows.start, rows.stop - rows.start, len(x)).numpy()
-        top, bottom = needed.min(), needed.max() + 1
-        given = tf.cast(x[None, top:bottom], tf.float32)
-        strip = stage.convolve_rows(given, needed - top, rows.stop - rows.start, kernel)
-        y[rows] = tf.cast(strip[0], y.dtype)
-        parts.append(np.reshape(instance_statistics(strip), (2, -1)))
+def _next_layer(
+    layer: _Layer, stage: Stage, kernel: np.ndarray, affine: np.ndarray, skipped: _Layer | None
+) -> _Layer:
+    """It stores the convolution, and normalises that as it is read."""
+    sides = stage.output_side(layer.sides[0]), stage.output_side(layer.sides[1])
+    stored, (mean, variance) = _convolved(layer, stage, kernel, sides)
+
+    def read(rows: slice) -> tf.Tensor:
+        parts = [
+            strip[:, max(0, rows.start - own.start) : rows.stop - own.start]
+            for own, strip in stored
+            if own.start < rows.stop and rows.start < own.stop
+        ]
+        x = batch_normalised(tf.cast(tf.concat(parts, 1), tf.float32), mean, variance, *affine)
+        return stage.activate(x, skipped.read(rows) if skipped else None)
+
+    return _Layer(sides, read)
+
+
+def _convolved(
+    layer: _Layer, stage: Stage, kernel: np.ndarray, sides: tuple[int, int]
+) -> tuple[list[tuple[slice, tf.Tensor]], np.ndarray]:
+    """The strips of the stage's convolution, and its `[2, C]` mean and variance."""
+    (height, width), stored, parts, shares = sides, [], [], []
+    corner = layer.read(slice(0, 1))[:, :, :1]
+    for rows in _strips(sides):
+        count = rows.stop - rows.start
+        needed = stage.sources(rows.start, count, layer.sides[0]).numpy()
+        given = stage.levelled(layer.read(slice(needed.min(), needed.max() + 1)), corner)
+        strip = stage.convolve_rows(given, needed - needed.min(), count, kernel)
+        stored.append((rows, tf.cast(strip, tf.float16)))
+        # This kernel is faster than `tf.nn.moments`. Its variance has Bessel's correction.
+        _, mean, variance = tf.compat.v1.nn.fused_batch_norm(strip, *neutral(stage.outputs))
+        parts.append((mean, variance * (1 - 1 / (count * width))))
+        shares.append(count / height)
     means, variances = np.array(parts, float).swapaxes(0, 1)
-    shares = np.array([rows.stop - rows.start for rows in _strips(y)]) / len(y)
-    mean = shares @ means
-    return y, np.array([mean, shares @ (variances + (means - mean) ** 2)], np.float32)
+    mean = np.dot(shares, means)
+    return stored, np.array([mean, np.dot(shares, variances + (means - mean) ** 2)], np.float32)

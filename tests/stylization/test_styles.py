@@ -141,6 +141,14 @@ def test_strips_give_the_whole_pictures_result(size, most_whole, monkeypatch):
     assert difference.max() <= (1 if most_whole else 4) and difference.mean() < 1
 
 
+@pytest.mark.parametrize("most_whole", [2**22, 0])
+def test_a_blank_picture_stays_blank(most_whole, monkeypatch):
+    monkeypatch.setattr(strips, "STRIP_PIXELS", 1000)
+    monkeypatch.setattr(strips, "MOST_WHOLE", most_whole)
+    blank, weights = np.full((61, 70, 3), 250, np.uint8), np.eye(32, dtype="f")[3]
+    assert strips.stylise_picture(blank, load_styles(), weights).std((0, 1)).max() < 1
+
+
 def test_the_command_keeps_names_and_sizes_and_replaces_nothing(tmp_path):
     pictures, out, name = (
         write_pictures(tmp_path / "in", {"a": 1}),

@@ -7,6 +7,7 @@ import keras
 from keras import layers
 
 from itn_tf.networks.normalization import scale_and_shift
+from itn_tf.networks.swish import Swish, swish
 
 
 def folded(network: keras.Layer) -> keras.Layer:
@@ -20,6 +21,10 @@ def folded(network: keras.Layer) -> keras.Layer:
         joined.build((None, None, None, convolution.kernel.shape[2] * convolution.groups))
         joined.set_weights([convolution.kernel * scale, shift])
         replacements |= {convolution: joined, norm: layers.Identity(name=norm.name)}
+    # An export would store the compiled gradient, which a server may lack the compiler for.
+    for layer in getattr(network, "layers", ()):
+        if isinstance(layer, Swish):
+            replacements[layer] = layers.Activation(swish, name=layer.name)
     if not replacements:
         return network
     return keras.models.clone_model(network, clone_function=lambda old: replacements.get(old, old))

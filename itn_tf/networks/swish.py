@@ -12,9 +12,13 @@ def _backwards(inputs: tf.Tensor, upstream: tf.Tensor) -> tf.Tensor:
     return upstream * gate * (1 + inputs * (1 - gate))
 
 
+def swish(inputs: tf.Tensor) -> tf.Tensor:
+    return inputs * tf.sigmoid(inputs)
+
+
 @tf.custom_gradient
 def _swish(inputs: tf.Tensor) -> tuple[tf.Tensor, Any]:
-    return inputs * tf.sigmoid(inputs), lambda upstream: _backwards(inputs, upstream)
+    return swish(inputs), lambda upstream: _backwards(inputs, upstream)
 
 
 @keras.saving.register_keras_serializable("itn_tf")

@@ -48,8 +48,7 @@ def write_saved_model(
     module.weights = [variable.value for variable in variables]
     draft = folder.with_name(DRAFT + folder.name)
     try:
-        options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-        tf.saved_model.save(module, draft, dict(signatures), options)
+        tf.saved_model.save(module, draft, dict(signatures))
         write_json(draft / EXPORT_MANIFEST, {"version": EXPORT_VERSION, **manifest})
         write_warm_up(draft, requests)
         for path in filter(Path.is_file, draft.rglob("*")):

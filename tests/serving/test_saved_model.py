@@ -170,7 +170,8 @@ print(json.dumps(np.stack(results).tolist()))
         sum(np.prod(shape) for _, shape in stored if shape)
         == classifier.count_params() - 4 * 3 * 64 - 1
     )
-    assert b"XlaCallModule" not in (export / "saved_model.pb").read_bytes()
+    graph = (export / "saved_model.pb").read_bytes()
+    assert b"XlaCallModule" not in graph and b"CustomGradient" not in graph
 
 
 def test_versions_count_up_and_the_newest_predicts(tmp_path):

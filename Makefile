@@ -12,7 +12,7 @@ install: .venv/installed
 
 demo: install
 	$(BIN)/python -m itn_tf.train --data=sample --out=runs/demo
-	$(BIN)/python tools/sample_pictures.py runs/demo-pictures
+	$(BIN)/python tools/accuracy/sample_pictures.py runs/demo-pictures
 	$(BIN)/python -m itn_tf.predict --model=runs/demo runs/demo-pictures
 	@echo "Open the report: $(CURDIR)/runs/demo/report.html"
 
@@ -24,6 +24,6 @@ lint: install
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 
-include tools/results.mk
+include tools/accuracy/accuracy.mk
 include tools/runtimes/runtimes.mk
 include tools/speed/speed.mk

@@ -6,7 +6,7 @@ python -m itn_tf.adapt --bank=banks/shop --support=new/ --out=runs/new
 
 import itn_tf
 from itn_tf.cli import print_run, run_command
-from itn_tf.interpolation.settings import AdaptSettings
+from itn_tf.fewshot.settings import AdaptSettings
 
 
 def main(settings: AdaptSettings) -> None:

@@ -5,7 +5,7 @@ python -m itn_tf.bank --template=timm/resnet18.a1_in1k --data=photos/ --out=bank
 
 import itn_tf
 from itn_tf.cli import run_command
-from itn_tf.interpolation.settings import BankSettings
+from itn_tf.fewshot.settings import BankSettings
 
 
 def main(settings: BankSettings) -> None:

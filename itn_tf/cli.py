@@ -1,6 +1,7 @@
 """What every command shares: flags, a quiet TensorFlow, and errors without tracebacks."""
 
 import errno
+import importlib
 import io
 import os
 import sys
@@ -54,7 +55,7 @@ def run_command(
         if operands and not rest:
             raise UserError(f"Give one or more {operands}.")
         if needs_tensorflow:
-            import_tensorflow_quietly()
+            import_tensorflow_quietly().config.experimental.enable_op_determinism()
         sys.exit(action(settings, *rest))
     except UserError as error:
         _fail(str(error), 2)
@@ -85,11 +86,11 @@ def parse_flags(kind: type[S], arguments: Sequence[str]) -> tuple[S, list[str]]:
     return kind.create(**given), rest
 
 
-def import_tensorflow_quietly() -> None:
+def import_tensorflow_quietly() -> Any:
     """Imports TensorFlow without its start-up logs, unless TF_CPP_MIN_LOG_LEVEL asks for them."""
     os.environ["KERAS_BACKEND"] = "tensorflow"
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3":
-        return
+        return importlib.import_module("tensorflow")
     # Some lines are written while the libraries load, before any log level applies.
     standard_error = os.dup(2)
     try:
@@ -103,6 +104,7 @@ def import_tensorflow_quietly() -> None:
 
     tf.get_logger().setLevel("ERROR")
     logging.set_verbosity(logging.ERROR)
+    return tf
 
 
 def print_run(run: str, metrics: Mapping[str, Any]) -> None:
@@ -142,12 +144,8 @@ def _with_flagfiles(arguments: Sequence[str], parents: tuple[Path, ...]) -> Iter
 
 
 def _help(about: str, kind: type[Settings]) -> str:
-    lines = [
-        about.strip(),
-        "",
-        "  --flagfile=FILE",
-        "      Reads flags from a file, one on each line.",
-    ]
+    # absl's own help sorts the flags by name, and so would not lead with those that matter.
+    lines = [about.strip(), "\n  --flagfile=FILE\n      Reads flags from a file, one on each line."]
     for field in kind.declared():
         value = "... (required)" if field.default is REQUIRED else flag_text(field.default)
         text = field.metadata["text"]

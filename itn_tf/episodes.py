@@ -7,11 +7,11 @@ from pathlib import Path
 
 import itn_tf
 from itn_tf.cli import run_command
-from itn_tf.interpolation.settings import EpisodeSettings
+from itn_tf.fewshot.settings import EpisodeSettings
 
 
 def main(settings: EpisodeSettings) -> None:
-    from itn_tf.interpolation.results import results_table  # SciPy would slow --help.
+    from itn_tf.fewshot.results import results_table  # SciPy would slow --help.
 
     table = results_table(itn_tf.compare_methods(**settings.flat()))
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]

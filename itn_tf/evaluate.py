@@ -7,11 +7,11 @@ from pathlib import Path
 
 import itn_tf
 from itn_tf.cli import run_command
-from itn_tf.robustness.settings import EvaluateSettings
+from itn_tf.evaluation.settings import EvaluateSettings
 
 
 def main(settings: EvaluateSettings) -> None:
-    from itn_tf.robustness.report import training_note  # It would slow --help.
+    from itn_tf.evaluation.report import training_note  # It would slow --help.
 
     metrics = itn_tf.evaluate_model(**settings.flat())
     for kind in ("clean", "average_warp", "worst_warp", "lighting", "blur"):

@@ -3,8 +3,6 @@
 python -m itn_tf.export --model=runs/digits --out=models/digits
 """
 
-from pathlib import Path
-
 import itn_tf
 from itn_tf.cli import run_command
 from itn_tf.serving.settings import ExportSettings
@@ -13,7 +11,7 @@ from itn_tf.serving.settings import ExportSettings
 def main(settings: ExportSettings) -> None:
     from itn_tf.stylization.store import STYLES  # It imports TensorFlow.
 
-    if STYLES.manifest(Path(settings.model).expanduser()).exists():
+    if STYLES.holds(settings.model):
         version = itn_tf.export_styles(bank=settings.model, out=settings.out)
     else:
         version = itn_tf.export_model(**settings.flat())

@@ -1,5 +1,6 @@
-"""Writes that a kill cannot leave half done."""
+"""Files: writes that a kill cannot leave half done, reads that explain a failure, and digests."""
 
+import hashlib
 import json
 import os
 from collections.abc import Iterator, Mapping
@@ -78,3 +79,12 @@ def check_version(path: Path, version: int, newest: int) -> None:
             f"{path} has format version {version}, from a newer itn_tf; "
             f"this one reads up to {newest}. Upgrade itn_tf."
         )
+
+
+def digest(*parts: Any) -> str:
+    """Changes whenever one of these texts, bytes or arrays does."""
+    found = hashlib.sha256()
+    for part in parts:
+        part = part.encode() if isinstance(part, str) else part
+        found.update(part if isinstance(part, bytes) else part.tobytes())
+    return found.hexdigest()[:16]

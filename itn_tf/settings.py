@@ -37,14 +37,22 @@ def setting(
     return dataclasses.field(default=default, metadata=rules)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
+@typing.dataclass_transform(kw_only_default=True, frozen_default=True)
+@dataclasses.dataclass(frozen=True)
 class Settings:
-    """Checked settings. A field that is itself `Settings` is a group; names form one flat set."""
+    """A frozen, checked dataclass. A field that is `Settings` is a group; names form one set."""
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(cls, frozen=True, kw_only=True)
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             if not _group(field):
                 object.__setattr__(self, field.name, _checked(field, getattr(self, field.name)))
+        self.check()
+
+    def check(self) -> None:
+        """Refuses values that are wrong in ways that `setting` cannot state."""
 
     @classmethod
     def declared(cls) -> Iterator[dataclasses.Field[Any]]:
@@ -83,6 +91,10 @@ class Settings:
             elif locations or not field.metadata["location"]:
                 values[field.name] = value
         return values
+
+    def having(self, **changes: Any) -> Self:
+        """With other values for some flat names."""
+        return self.create(**self.flat() | changes)
 
     def flagfile(self) -> str:
         """The text of a flagfile that gives these settings."""

@@ -5,7 +5,7 @@ python -m itn_tf.train --data=sample --out=runs/digits
 
 import itn_tf
 from itn_tf.cli import print_run, run_command
-from itn_tf.introspection.settings import TrainSettings
+from itn_tf.training.settings import TrainSettings
 
 
 def main(settings: TrainSettings) -> None:

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import itn_tf
 from itn_tf.cli import run_command
-from itn_tf.interpolation.settings import BankTuneSettings
-from itn_tf.introspection.settings import TuneSettings
+from itn_tf.fewshot.settings import BankTuneSettings
 from itn_tf.settings import Settings
+from itn_tf.training.settings import TuneSettings
 
 
 def kind(arguments: Sequence[str]) -> type[Settings]:

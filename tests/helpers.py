@@ -5,11 +5,13 @@ from pathlib import Path
 
 import keras
 import numpy as np
+import pillow_heif
 from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
+from scipy import special
 
 import itn_tf
-from itn_tf.networks.classifier import Classifier
+from itn_tf.heads.classifier import Classifier
 from itn_tf.runs import loop
 
 ROOT = Path(__file__).parents[1]
@@ -31,7 +33,10 @@ def photo(seed=0, height=24, width=36):
 
 def encoded(image, kind, **options):
     file = io.BytesIO()
-    image.save(file, kind, **options)
+    if kind == "HEIF":
+        pillow_heif.from_pillow(image).save(file, **options)
+    else:
+        image.save(file, kind, **options)
     return file.getvalue()
 
 
@@ -87,7 +92,7 @@ def windows(x, size, stride, fill=0):
     return sliding_window_view(padded, (size, size), (1, 2))[:, ::stride, ::stride]
 
 
-def random_resnet(image, blocks):
+def random_resnet(image, blocks, bottleneck=False):
     """Random weights under PyTorch's names, and the features that PyTorch gives with them."""
     random, weights = np.random.default_rng(0), {}
 
@@ -109,8 +114,51 @@ def random_resnet(image, blocks):
         for block in range(count):
             name, width = f"layer{stage + 1}.{block}", 64 << stage
             stride = 2 if stage and not block else 1
-            y = conv_bn(x, f"{name}.conv1", f"{name}.bn1", width, 3, stride).clip(0)
-            if stride == 2:
-                x = conv_bn(x, f"{name}.downsample.0", f"{name}.downsample.1", width, 1, 2)
-            x = (x + conv_bn(y, f"{name}.conv2", f"{name}.bn2", width, 3, 1)).clip(0)
+            steps = [(width, 3, stride), (width, 3, 1)]
+            if bottleneck:
+                steps = [(width, 1, 1), (width, 3, stride), (4 * width, 1, 1)]
+            y = x
+            for n, step in enumerate(steps, 1):
+                y = conv_bn(y if n == 1 else y.clip(0), f"{name}.conv{n}", f"{name}.bn{n}", *step)
+            if x.shape != y.shape:
+                x = conv_bn(x, f"{name}.downsample.0", f"{name}.downsample.1", len(y), 1, stride)
+            x = (x + y).clip(0)
     return weights, x.mean((1, 2))
+
+
+def random_dinov2(image, width=128, depth=2):
+    """Random weights under the names of `transformers`, and the tokens that it gives with them."""
+    random, weights = np.random.default_rng(0), {}
+
+    def new(name, *shape, mean=0, deviation=0.3):
+        weights[name] = random.normal(mean, deviation, shape).astype("f")
+        return weights[name]
+
+    def linear(x, name, size):
+        kernel = new(f"{name}.weight", size, x.shape[1], deviation=x.shape[1] ** -0.5)
+        return x @ kernel.T + new(f"{name}.bias", size)
+
+    def norm(x, name):
+        x = (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + 1e-6)
+        return x * new(f"{name}.weight", width, mean=1) + new(f"{name}.bias", width)
+
+    x = ((image / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]).transpose(2, 0, 1)
+    patches = sliding_window_view(x, (3, 14, 14))[0, ::14, ::14].reshape(-1, 588)
+    x = linear(patches, name := "embeddings.patch_embeddings.projection", width)
+    weights[f"{name}.weight"] = weights[f"{name}.weight"].reshape(width, 3, 14, 14)
+    x = np.vstack([new("embeddings.cls_token", 1, 1, width)[0], x])
+    x += new("embeddings.position_embeddings", 1, *x.shape)[0]
+    new("embeddings.mask_token", 1, width)
+    for name in (f"encoder.layer.{i}" for i in range(depth)):
+        y = norm(x, f"{name}.norm1")
+        each = (
+            linear(y, f"{name}.attention.attention.{n}", width) for n in ("query", "key", "value")
+        )
+        heads = zip(*(np.split(part, width // 64, 1) for part in each), strict=True)
+        y = np.hstack([special.softmax(q @ k.T / 8, 1) @ v for q, k, v in heads])
+        y = linear(y, f"{name}.attention.output.dense", width)
+        x = x + new(f"{name}.layer_scale1.lambda1", width, mean=1) * y
+        y = linear(norm(x, f"{name}.norm2"), f"{name}.mlp.fc1", 4 * width)
+        y = linear(y * special.ndtr(y), f"{name}.mlp.fc2", width)
+        x = x + new(f"{name}.layer_scale2.lambda1", width, mean=1) * y
+    return weights, norm(x, "layernorm")

@@ -9,10 +9,10 @@ from PIL import Image
 
 from itn_tf import UserError
 from itn_tf.cli import parse_flags, printable
+from itn_tf.fewshot.settings import BankSettings, EpisodeSettings
 from itn_tf.files import DRAFT
-from itn_tf.interpolation.settings import BankSettings, EpisodeSettings
-from itn_tf.introspection.settings import TrainSettings
 from itn_tf.stylization.settings import StyleBankSettings
+from itn_tf.training.settings import TrainSettings
 from tests.helpers import ROOT, command, command_line, write_pictures
 
 
@@ -106,7 +106,7 @@ def test_a_full_disk_gets_a_clear_message(where, tmp_path):
     program = f"""
 import os, runpy, tempfile
 from itn_tf.runs import folder
-folder.FolderFormat.refuse_foreign = lambda *_: None
+folder._IGNORED += ('checkpoints',)
 {program}
 runpy.run_module("itn_tf.train", run_name="__main__")
 """

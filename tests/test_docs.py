@@ -6,10 +6,10 @@ from PIL import Image
 
 from itn_tf import style, tune
 from itn_tf.cli import parse_flags
-from itn_tf.interpolation.settings import AdaptSettings, BankSettings, EpisodeSettings
-from itn_tf.introspection.settings import TrainSettings
-from itn_tf.robustness.settings import EvaluateSettings
+from itn_tf.evaluation.settings import EvaluateSettings
+from itn_tf.fewshot.settings import AdaptSettings, BankSettings, EpisodeSettings
 from itn_tf.serving.settings import ExportSettings, PredictSettings
+from itn_tf.training.settings import TrainSettings
 from tests.helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

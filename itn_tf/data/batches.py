@@ -2,20 +2,22 @@
 
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import starmap
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from itn_tf.data.stored import Images
 
 _PIXELS_AT_ONCE = 128 * 32 * 32
 
 
-def in_batches(function: Callable[..., Any], images: Images, *others: np.ndarray) -> np.ndarray:
-    """`function(images, *others)`, computed a few rows at a time."""
+def in_batches(function: Callable[..., Any], images: Images, *others: np.ndarray) -> Any:
+    """`function(images, *others)`, an array or a nest of them, computed a few rows at a time."""
     size = max(8, _PIXELS_AT_ONCE // (images.shape[1] * images.shape[2]))
     parts = ([a[i : i + size] for a in (images, *others)] for i in range(0, len(images), size))
-    return np.concatenate([function(*part) for part in parts])
+    return tf.nest.map_structure(lambda *rows: np.concatenate(rows), *starmap(function, parts))
 
 
 def batch_rows(count: int, batch_size: int, seed: int, step: int) -> np.ndarray:

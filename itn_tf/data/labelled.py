@@ -42,6 +42,10 @@ class Labelled:
             return np.array([mark(image) for image in self.images], np.uint64)
         return self.files["mark"]
 
+    def groups(self) -> np.ndarray:
+        """`[N]` numbers that copies of one picture share."""
+        return self.marks() if self.files is None else self.files["original"]
+
     @property
     def shape(self) -> tuple[int, int, int]:
         height, width, channels = self.images.shape[1:]

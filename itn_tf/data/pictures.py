@@ -2,7 +2,6 @@
 
 import os
 import struct
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -20,15 +19,12 @@ from itn_tf.data.settings import MAX_PIXELS, MAX_SIDE
 from itn_tf.errors import UserError
 from itn_tf.files import reading
 
-pillow_heif.register_heif_opener()
-# MAX_PIXELS is below Pillow's limit, so its warning would only precede our error.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
-
 T = TypeVar("T")
 
 _AT_ONCE = 128
-_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "HEIF", "AVIF", "PPM")
-_SUFFIXES = {suffix for suffix, name in Image.registered_extensions().items() if name in _FORMATS}
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF", "PPM")
+_SUFFIXES = {end: name for end, name in Image.registered_extensions().items() if name in _FORMATS}
+_SUFFIXES |= dict.fromkeys((".heic", ".heics", ".heif", ".heifs", ".hif"), "HEIF")
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -56,7 +52,7 @@ def is_picture(path: Path) -> bool:
     if is_picture_name(path):
         return True
     try:
-        with Image.open(path, formats=_FORMATS):
+        with _open(path):
             return True
     except Image.UnidentifiedImageError:
         return False
@@ -158,9 +154,24 @@ class PictureReader:
                 yield from filter(None, pool.map(attempt, paths[start : start + _AT_ONCE]))
 
 
+def save_picture(pixels: np.ndarray, draft_path: Path, suffix: str) -> None:
+    """Writes uint8 `[H, W, 3]` in the format that `suffix`, such as `.jpg`, stands for."""
+    image, kind = Image.fromarray(pixels), _SUFFIXES[suffix.lower()]
+    if kind == "HEIF":
+        pillow_heif.from_pillow(image).save(draft_path, quality=92)
+    else:
+        image.save(draft_path, kind, **{"quality": 92} if kind != "TIFF" else {})
+
+
+def _open(path: Path) -> Image.Image:
+    if pillow_heif.get_file_mimetype(path).startswith("image/hei"):
+        return pillow_heif.HeifImageFile(path)
+    return Image.open(path, formats=_FORMATS)
+
+
 @contextmanager
 def _opened(path: Path) -> Iterator[Image.Image]:
-    with reading(path, ""), Image.open(path, formats=_FORMATS) as image:
+    with reading(path, ""), _open(path) as image:
         if image.width * image.height > MAX_PIXELS:
             raise UserError(
                 f"{path} is {image.width}×{image.height}, over the limit of "

@@ -1,7 +1,6 @@
 """Which images to read, and how to split them."""
 
 import re
-from dataclasses import dataclass
 from typing import Any
 
 from itn_tf.errors import UserError
@@ -25,7 +24,6 @@ def resizing() -> Any:
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class DataSettings(Settings):
     data: str = setting(REQUIRED, f"The labelled images: {SOURCES}.", location=True)
     test_data: str = setting(
@@ -38,8 +36,7 @@ class DataSettings(Settings):
     image_size: str = setting("", "HxW to resize to. By default, small images keep their size.")
     resize: str = resizing()
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def check(self) -> None:
         parse_size(self.image_size)
 
 

@@ -1,9 +1,10 @@
 """From `--data` and its companion flags to training, validation and test images."""
 
 import glob
+import re
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from itn_tf.data.arrays import read_arrays
 from itn_tf.data.folders import read_folder
@@ -12,7 +13,9 @@ from itn_tf.data.pixels import Shape, ShapeRule, choose_shape, is_large
 from itn_tf.data.settings import SOURCES, DataSettings, parse_size
 from itn_tf.data.splits import at_most, hold_out, hold_out_stably, spare
 from itn_tf.errors import UserError
+from itn_tf.settings import Settings
 
+S = TypeVar("S", bound=Settings)
 SAMPLE = Path(__file__).with_name("sample.npz")
 TEST_SHARE = 0.2
 
@@ -72,10 +75,15 @@ def read_support(
     return pictures, splits.get("test", splits.get("validation", pictures[:0]))
 
 
-def absolute(source: str) -> str:
-    """The source as it can be given from any working directory."""
-    named = source in ("", "sample") or source.startswith("tfds:")
-    return source if named else str(Path(source).expanduser().absolute())
+def with_absolute_paths(settings: S) -> S:
+    """The settings as they can be given from any working directory."""
+    places = {
+        f.name: settings.flat()[f.name] for f in settings.declared() if f.metadata["location"]
+    }
+    for name, path in places.items():
+        if path and not (name.endswith(("data", "support")) and re.match("sample$|tfds:", path)):
+            places[name] = str(Path(path).expanduser().absolute())
+    return settings.having(**places)
 
 
 def load_dataset(settings: DataSettings, seed: int, rule: ShapeRule | None = None) -> Dataset:

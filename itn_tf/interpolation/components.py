@@ -1,12 +1,12 @@
-"""A component: the BN parameters and head that make the template detect one class."""
+"""A component: the γ, β and head that make the template detect one class."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from itn_tf.interpolation.fitting import BATCH, FineTuner, Task
-from itn_tf.interpolation.settings import BankSettings
+from itn_tf.backbones.embedder import Embedder
+from itn_tf.interpolation.finetuning import BATCH, FineTuner, Task
 
 _EPOCHS = 6
 _EXEMPLARS = 6
@@ -24,27 +24,25 @@ class Component(NamedTuple):
     exemplars: np.ndarray  # A few of those pictures, as negatives for later classes.
 
 
-def binarised(positives: np.ndarray, negatives: np.ndarray, feature_size: int) -> Task:
-    """One class, labelled 0, against others, labelled 1 (eq. 2), with a head that knows nothing."""
+def binarised(positives: np.ndarray, negatives: np.ndarray) -> Task:
+    """One class, labelled 0, against others, labelled 1 (eq. 2)."""
     labels = np.repeat([0, 1], [len(positives), len(negatives)])
-    head = np.zeros((feature_size + 1, 2), np.float32)
-    return Task(np.concatenate([positives, negatives]), labels, head)
+    return Task(np.concatenate([positives, negatives]), labels)
 
 
 def train_component(
-    tuner: FineTuner, positives: np.ndarray, negatives: np.ndarray, settings: BankSettings
+    tuner: FineTuner, embed: Embedder, task: Task, rate: float, most_steps: int, seed: int
 ) -> Component:
-    """Fine-tunes γ, β and a head. The template's statistics stay, so components can be mixed."""
-    network = tuner.network
-    task = binarised(positives, negatives, network.feature_size)
-    steps = min(settings.steps, max(_EPOCHS, math.ceil(_EPOCHS * len(task.labels) / BATCH)))
-    (tuned,) = tuner([task], "bn", settings.learning_rate, steps, settings.seed)
-    nearby = network.affine + _DRIFT_STEP * (tuned.affine - network.affine)
-    before, after = (network.run(negatives[:_DRIFT_IMAGES], a).embeddings for a in (None, nearby))
+    """From a `binarised` task. The template's statistics stay, so components can be mixed."""
+    steps = min(most_steps, max(_EPOCHS, math.ceil(_EPOCHS * len(task.labels) / BATCH)))
+    (head, affine, _), template = tuner(task, "bn", rate, steps, seed), tuner.affine
+    positives, negatives = (task.images[task.labels == label] for label in range(2))
+    nearby = template + _DRIFT_STEP * (affine - template)
+    before, after = (embed(negatives[:_DRIFT_IMAGES], a)["embeddings"] for a in (None, nearby))
     return Component(
-        tuned.affine,
-        tuned.head[:, 0] - tuned.head[:, 1],
+        np.asarray(affine),
+        head.weights[:, 0] - head.weights[:, 1],
         (after - before).mean(0) / _DRIFT_STEP,
-        network.run(positives).embeddings.astype(np.float16),
+        embed(positives)["embeddings"].astype(np.float16),
         positives[:_EXEMPLARS],
     )

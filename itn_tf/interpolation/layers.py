@@ -1,4 +1,4 @@
-"""ComBN, PCBN, ComIN and PCIN as Keras layers, and the conversion of a network's BN layers."""
+"""ComBN, PCBN, ComIN and PCIN as Keras layers, and the conversion of a network's layers to them."""
 
 from collections.abc import Sequence
 from typing import Any, Self
@@ -6,59 +6,68 @@ from typing import Any, Self
 import keras
 import numpy as np
 import tensorflow as tf
+from keras.layers import BatchNormalization
 
+from itn_tf.backbones.normalization import normalised, norms_of, scale_and_shift
 from itn_tf.interpolation.spaces import SpaceRule, composite_space, free_space, principal_space
-from itn_tf.networks.normalization import (
-    batch_normalised,
-    batch_norms,
-    instance_statistics,
-    normalised,
-    parameters,
-)
 
 
 class InterpolatedNorm(keras.Layer):
-    """Normalises the last axis, then scales and shifts it by a learned point in a frozen `Space`.
+    """Normalises, then scales and shifts the last axis by a learned point in a frozen `Space`.
 
     Only `mixture`, the point's coordinates, trains. The work on activations is one scale and one
-    shift, whatever the number of components. Make a layer with `from_table`.
+    shift, whatever the number of components. Make a layer with `from_table` or `from_components`.
 
     Args:
         channels: the size of the last axis.
         directions: the size of `mixture`.
         epsilon: added to the variance.
+        axes: those that each input takes its own statistics over; with none, they are frozen.
     """
 
     space_rule: SpaceRule
+    axes: Sequence[int] = ()
 
     def __init__(
-        self, channels: int, directions: int, epsilon: float = 1e-5, **kwargs: Any
+        self, channels: int, directions: int, epsilon: float = 1e-5, axes: Any = None, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
-        self.epsilon = epsilon
+        self.epsilon, self.axes = epsilon, tuple(axes or self.axes)
         self.input_spec = keras.InputSpec(axes={-1: channels})
 
+        def weight(name: str, *shape: int) -> keras.Variable:
+            trainable = name == "mixture"
+            return self.add_weight(shape, "ones", trainable=trainable, autocast=False, name=name)
+
         # Every shape is known here, so the components can be stored before the first call.
-        self.mixture = self._weight("mixture", directions)
-        self.origin = self._weight("origin", 2, channels)
-        self.directions = self._weight("directions", directions, 2, channels)
-        self._add_statistics(channels)
+        self.mixture, self.origin = weight("mixture", directions), weight("origin", 2, channels)
+        self.directions = weight("directions", directions, 2, channels)
+        if not self.axes:
+            self.mean, self.variance = weight("mean", channels), weight("variance", channels)
         self.built = True
-
-    def _weight(self, name: str, *shape: int, fill: str = "zeros") -> keras.Variable:
-        return self.add_weight(shape, fill, trainable=name == "mixture", autocast=False, name=name)
-
-    def _add_statistics(self, channels: int) -> None:
-        """Makes any weights that hold statistics. With none, each image has its own."""
 
     @classmethod
     def from_table(cls, table: np.ndarray, start: np.ndarray, **kwargs: Any) -> Self:
         """From `[J, 2, C]` components, γ above β, and the `[2, C]` that a `Space` starts near."""
         space = cls.space_rule(np.asarray(table, np.float32), start)
         layer = cls(table.shape[2], len(space.start), **kwargs)
-        layer.mixture.assign(space.start)
-        layer.origin.assign(space.origin)
-        layer.directions.assign(space.directions)
+        for variable, value in zip(layer.weights, space, strict=False):
+            variable.assign(value)
+        return layer
+
+    @classmethod
+    def from_components(cls, template: keras.Layer, table: np.ndarray, **kwargs: Any) -> Self:
+        """The layer that takes the place of a batch or layer normalisation.
+
+        Args:
+            table: `[J, 2, C]`: each component's γ and β, under the template's statistics.
+        """
+        axes = () if isinstance(template, BatchNormalization) else (-1,)
+        start = _affine(template, template)
+        layer = cls.from_table(table, start, epsilon=template.epsilon, axes=axes, **kwargs)
+        if not axes:
+            layer.mean.assign(template.moving_mean)
+            layer.variance.assign(template.moving_variance)
         return layer
 
     def affine(self) -> tf.Tensor:
@@ -66,9 +75,11 @@ class InterpolatedNorm(keras.Layer):
         return self.origin + tf.tensordot(self.mixture, self.directions, 1)
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        gamma, beta = tf.unstack(self.affine())
-        statistics = instance_statistics(tf.cast(inputs, tf.float32))
-        return normalised(inputs, *statistics, gamma, beta, self.epsilon)
+        if self.axes:
+            statistics = tf.nn.moments(tf.cast(inputs, tf.float32), self.axes, keepdims=True)
+        else:
+            statistics = self.mean, self.variance
+        return normalised(inputs, statistics, tf.unstack(self.affine()), self.epsilon)
 
     def compute_output_shape(self, input_shape: Sequence[int]) -> Sequence[int]:
         return input_shape
@@ -76,44 +87,18 @@ class InterpolatedNorm(keras.Layer):
     def get_config(self) -> dict[str, Any]:
         directions, _, channels = self.directions.shape
         own = {"channels": channels, "directions": directions, "epsilon": self.epsilon}
-        return super().get_config() | own
-
-
-class InterpolatedBatchNorm(InterpolatedNorm):
-    """Normalises by a template's frozen statistics. Make a layer with `from_components`."""
-
-    def _add_statistics(self, channels: int) -> None:
-        self.mean = self._weight("mean", channels)
-        self.variance = self._weight("variance", channels, fill="ones")
-
-    @classmethod
-    def from_components(
-        cls, template: keras.layers.BatchNormalization, table: np.ndarray, **kwargs: Any
-    ) -> Self:
-        """The layer that takes `template`'s place.
-
-        Args:
-            table: `[J, 2, C]`: each component's γ and β, under the template's statistics.
-        """
-        layer = cls.from_table(table, parameters(template), epsilon=template.epsilon, **kwargs)
-        layer.mean.assign(template.moving_mean)
-        layer.variance.assign(template.moving_variance)
-        return layer
-
-    def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        gamma, beta = tf.unstack(self.affine())
-        return batch_normalised(inputs, self.mean, self.variance, gamma, beta, self.epsilon)
+        return super().get_config() | own | {"axes": self.axes}
 
 
 @keras.saving.register_keras_serializable("itn_tf")
-class ComBN(InterpolatedBatchNorm):
+class ComBN(InterpolatedNorm):
     """Composite batch normalisation, Σⱼ αⱼ·BNⱼ(x). `mixture` is α, which starts at 1/J."""
 
     space_rule = staticmethod(composite_space)
 
 
 @keras.saving.register_keras_serializable("itn_tf")
-class PCBN(InterpolatedBatchNorm):
+class PCBN(InterpolatedNorm):
     """Principal-component batch normalisation. `mixture` is the paper's g, then its b."""
 
     space_rule = staticmethod(principal_space)
@@ -123,28 +108,28 @@ class PCBN(InterpolatedBatchNorm):
 class ComIN(InterpolatedNorm):
     """`ComBN` with instance normalisation."""
 
-    space_rule = staticmethod(composite_space)
+    space_rule, axes = staticmethod(composite_space), (1, 2)
 
 
 @keras.saving.register_keras_serializable("itn_tf")
 class PCIN(InterpolatedNorm):
     """`PCBN` with instance normalisation."""
 
-    space_rule = staticmethod(principal_space)
+    space_rule, axes = staticmethod(principal_space), (1, 2)
 
 
 class FreeIN(InterpolatedNorm):
     """Plain instance normalisation: `mixture` is γ, then β."""
 
-    space_rule = staticmethod(free_space)
+    space_rule, axes = staticmethod(free_space), (1, 2)
 
 
 def interpolate_network(
     network: keras.Model,
     components: Sequence[keras.Model] | np.ndarray,
-    layer: type[InterpolatedBatchNorm] = ComBN,
+    layer: type[InterpolatedNorm] = ComBN,
 ) -> keras.Model:
-    """A frozen copy of `network`, in which each BN layer is a trainable `ComBN` or `PCBN`.
+    """A frozen copy of `network`, with a `ComBN` or `PCBN` for each batch or layer normalisation.
 
     Example:
         >>> backbone = interpolate_network(template, [cats, dogs, foxes], PCBN)
@@ -152,11 +137,11 @@ def interpolate_network(
 
     Args:
         network: a built Sequential or functional model; nested models are converted too.
-        components: copies of `network` that differ in their BN layers, or a bank's `affines`.
+        components: copies of `network` that differ in those layers, or a bank's `affines`.
     """
-    norms = batch_norms(network)
-    if not norms or any(norm.axis not in (-1, norm.input_spec.ndim - 1) for norm in norms):
-        raise ValueError(f"{network.name} needs BatchNormalization layers, all on the last axis.")
+    norms = norms_of(network)
+    if not norms or any(set(np.ravel(x.axis)) - {-1, len(x.input.shape) - 1} for x in norms):
+        raise ValueError(f"{network.name} needs normalisation layers, all on the last axis.")
     tables = dict(zip(norms, _tables(norms, components), strict=True))
     copies: dict[keras.Layer, keras.Layer] = {}
 
@@ -172,18 +157,24 @@ def interpolate_network(
     return converted
 
 
-def _tables(
-    norms: Sequence[keras.layers.BatchNormalization], components: Sequence[keras.Model] | np.ndarray
-) -> list[np.ndarray]:
-    widths = [norm.moving_mean.shape[0] for norm in norms]
+def _affine(layer: keras.Layer, reference: keras.Layer) -> np.ndarray:
+    """`[2, C]`, γ above β, with which `reference`'s statistics give what `layer` computes."""
+    if not isinstance(layer, BatchNormalization):
+        return np.array(layer.get_weights())
+    scale, shift = scale_and_shift(layer)
+    deviation = np.sqrt(reference.moving_variance + reference.epsilon)
+    return np.stack([scale * deviation, shift + scale * reference.moving_mean])
+
+
+def _tables(norms: Sequence[keras.Layer], components: Any) -> list[np.ndarray]:
+    widths = [norm.weights[0].shape[0] for norm in norms]
     if not len(components):
         raise ValueError("Interpolation needs at least one component.")
     if isinstance(components, np.ndarray):
         if components.shape[1:] != (2, sum(widths)):
             raise ValueError(f"Components must be [J, 2, {sum(widths)}], not {components.shape}.")
         return np.split(components, np.cumsum(widths)[:-1], 2)
-    theirs = [batch_norms(component) for component in components]
-    for component, found in zip(components, theirs, strict=True):
-        if [norm.moving_mean.shape[0] for norm in found] != widths:
-            raise ValueError(f"The BN layers of {component.name} are not like the network's.")
-    return [np.stack([parameters(one[i], norm) for one in theirs]) for i, norm in enumerate(norms)]
+    theirs = [norms_of(component) for component in components]
+    if any([norm.weights[0].shape[0] for norm in own] != widths for own in theirs):
+        raise ValueError("The normalisation layers of a component are not like the network's.")
+    return [np.stack([_affine(own[i], norm) for own in theirs]) for i, norm in enumerate(norms)]

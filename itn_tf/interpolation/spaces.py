@@ -12,9 +12,9 @@ import numpy as np
 class Space(NamedTuple):
     """The parameters `origin + Σₖ wₖ·directions[k]` of one layer, and the w to start from."""
 
+    start: np.ndarray  # [K]
     origin: np.ndarray  # [2, C]
     directions: np.ndarray  # [K, 2, C]
-    start: np.ndarray  # [K]
 
 
 # From a table of components and the template's own parameters.
@@ -23,7 +23,7 @@ SpaceRule = Callable[[np.ndarray, np.ndarray], Space]
 
 def composite_space(table: np.ndarray, template: np.ndarray) -> Space:
     """ComBN (eq. 3). Frozen BN layers are affine, so Σ αⱼ·BNⱼ(x) is one BN with Σ αⱼ·(γⱼ, βⱼ)."""
-    return Space(np.zeros_like(template), table, np.full(len(table), 1 / len(table), np.float32))
+    return Space(np.full(len(table), 1 / len(table), np.float32), np.zeros_like(template), table)
 
 
 def principal_space(table: np.ndarray, template: np.ndarray) -> Space:
@@ -37,10 +37,10 @@ def principal_space(table: np.ndarray, template: np.ndarray) -> Space:
         axes = axes[spread > 1e-6 * np.linalg.norm(table[:, row])]
         directions.append(axes[:, None] * np.eye(2)[row, :, None])
     stacked = np.concatenate(directions).astype(np.float32)
-    return Space(origin, stacked, np.tensordot(stacked, template - origin, 2))
+    return Space(np.tensordot(stacked, template - origin, 2), origin, stacked)
 
 
 def free_space(table: np.ndarray, template: np.ndarray) -> Space:
     """Every γ and β by itself, starting at the template."""
     directions = np.eye(template.size, dtype=np.float32).reshape(-1, *template.shape)
-    return Space(np.zeros_like(template), directions, template.ravel())
+    return Space(template.ravel(), np.zeros_like(template), directions)

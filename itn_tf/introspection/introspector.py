@@ -1,4 +1,4 @@
-"""Pseudo-negatives that a classifier makes by climbing its own score: ITN's, WINN's and ICN's."""
+"""Pseudo-negatives that a classifier makes by climbing its own score."""
 
 from functools import partial
 from typing import Any, NamedTuple
@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
+from itn_tf.heads.classifier import Classifier
 from itn_tf.introspection import losses
 from itn_tf.introspection.langevin import langevin
-from itn_tf.introspection.negatives import Lesson, Positives, Source
+from itn_tf.introspection.negatives import CriticUpdate, Positives, Source
 from itn_tf.introspection.pool import Pool
 from itn_tf.introspection.settings import NegativeSettings
-from itn_tf.networks.classifier import Classifier
 
 
 class Round(NamedTuple):
@@ -38,11 +38,11 @@ class Introspector(Source):
     def samples(self, count: int) -> tf.Tensor:
         return self.pool.samples()[:count]
 
-    def teach(
+    def update(
         self, classifier: Classifier, positives: Positives, step: tf.Tensor, seed: tf.Tensor
-    ) -> Lesson:
+    ) -> CriticUpdate:
         nothing = Round(
-            [tf.zeros(v.shape) for v in classifier.trainable_weights + self.taught()],
+            [tf.zeros(v.shape) for v in classifier.trainable_weights + self.critic_weights()],
             tf.zeros([self.settings.chains, *classifier.image_shape]),
             tf.zeros([]),
             dict.fromkeys(self.logs, tf.zeros([])),
@@ -52,7 +52,7 @@ class Introspector(Source):
             due, lambda: self.round(classifier, positives.images, seed), lambda: nothing
         )
         self.pool.record(result.negatives, positives.share * result.positive_score, due)
-        return Lesson(result.gradients, result.logs, due)
+        return CriticUpdate(result.gradients, result.logs, due)
 
     def round(self, classifier: Classifier, positives: tf.Tensor, seed: tf.Tensor) -> Round:
         """Advances the pool's next chains, and differentiates the loss on them.
@@ -61,7 +61,7 @@ class Introspector(Source):
         """
         raise NotImplementedError
 
-    def _advance(
+    def advance(
         self, critic: losses.Critic, positives: tf.Tensor, score: tf.Tensor, seed: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor]:
         start_seed, target_seed, noise_seed = tf.unstack(tf.random.split(seed, 3))
@@ -84,7 +84,7 @@ class WassersteinIntrospector(Introspector):
         self.head.build((None, classifier.feature_size))
         super().build_for(classifier)
 
-    def taught(self) -> list[keras.Variable]:
+    def critic_weights(self) -> list[keras.Variable]:
         return list(self.head.trainable_weights)
 
     def scores(self, classifier: Classifier, images: tf.Tensor) -> tf.Tensor:
@@ -100,7 +100,7 @@ class WassersteinIntrospector(Introspector):
             real_scores = critic(real)
             with tape.stop_recording():
                 score = tf.reduce_mean(real_scores)
-                fake, arrived = self._advance(critic, positives, score, chain_seed)
+                fake, arrived = self.advance(critic, positives, score, chain_seed)
             penalty = losses.gradient_penalty(critic, real, fake, mix)
             scores = real_scores, critic(fake)
             each = settings.critic_weight * losses.critic_loss(*scores, penalty, settings)
@@ -108,26 +108,3 @@ class WassersteinIntrospector(Introspector):
         logs = tf.reduce_mean(scores[0] - scores[1]), tf.reduce_mean(penalty), arrived
         gradients = self.gradients(tape, objective, classifier)
         return Round(gradients, fake, score, dict(zip(self.logs, logs, strict=True)))
-
-
-class ClassIntrospector(Introspector):
-    """ICN: each chain climbs the logit of one class, and that logit is then pushed down."""
-
-    logs = ("negative_loss", "arrived")
-
-    def round(self, classifier: Classifier, positives: tf.Tensor, seed: tf.Tensor) -> Round:
-        classes = self.pool.slots() % len(classifier.class_names)
-
-        def logits(images: tf.Tensor) -> tf.Tensor:
-            return classifier.head(classifier.backbone(images, training=False))
-
-        def own_logits(images: tf.Tensor) -> tf.Tensor:
-            return tf.gather(logits(images), classes, batch_dims=1)
-
-        score = tf.reduce_mean(tf.reduce_max(logits(self.some(positives)), 1))
-        fake, arrived = self._advance(own_logits, positives, score, seed)
-        with tf.GradientTape() as tape:
-            loss = tf.reduce_mean(losses.rejection_loss(own_logits(fake)))
-            objective = self.settings.negatives_every * self.settings.negative_weight * loss
-        gradients = self.gradients(tape, objective, classifier)
-        return Round(gradients, fake, score, {"negative_loss": loss, "arrived": arrived})

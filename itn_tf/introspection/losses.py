@@ -57,10 +57,10 @@ def rejection_loss(logits: tf.Tensor) -> tf.Tensor:
     return tf.nn.softplus(logits)
 
 
-def drift_penalty(leaning: tf.Tensor) -> tf.Tensor:
+def drift_penalty(distribution: tf.Tensor) -> tf.Tensor:
     """The KL divergence of the adversary's normal distribution from the unbiased N(0, I)."""
-    mean, log_deviation = leaning[:, 0], leaning[:, 1]
-    return tf.reduce_sum((mean**2 + tf.math.expm1(2 * log_deviation)) / 2 - log_deviation, 1)
+    mean, log_std = distribution[:, 0], distribution[:, 1]
+    return tf.reduce_sum((mean**2 + tf.math.expm1(2 * log_std)) / 2 - log_std, 1)
 
 
 def l2_loss(features: tf.Tensor) -> tf.Tensor:

@@ -9,26 +9,26 @@ import tensorflow as tf
 
 from itn_tf.data.pixels import centred
 from itn_tf.data.stored import Images
+from itn_tf.heads.classifier import Classifier
 from itn_tf.introspection import losses
 from itn_tf.introspection.adversary import adversary_network, warp_amounts
+from itn_tf.introspection.baselines import gans, icn
 from itn_tf.introspection.batches import Batch, first_examples, unpack
-from itn_tf.introspection.gans import GAN, ConditionalGAN, WassersteinGAN
-from itn_tf.introspection.introspector import ClassIntrospector, WassersteinIntrospector
+from itn_tf.introspection.introspector import WassersteinIntrospector
 from itn_tf.introspection.negatives import Positives, Source
 from itn_tf.introspection.settings import METHODS, ITNSettings
-from itn_tf.networks.classifier import Classifier
 from itn_tf.runs import replicas
 from itn_tf.warps.families import Warp
-from itn_tf.warps.learning import judged_rows, learn_ranges
+from itn_tf.warps.ranges import learn_ranges, proxy_rows
 from itn_tf.warps.settings import WarpSettings
 from itn_tf.warps.standard import shift_and_flip
 
 _SOURCES: dict[str, type[Source]] = {
     "critic": WassersteinIntrospector,
-    "logits": ClassIntrospector,
-    "gan": GAN,
-    "wgan": WassersteinGAN,
-    "ac_gan": ConditionalGAN,
+    "logits": icn.ClassIntrospector,
+    "gan": gans.GAN,
+    "wgan": gans.WassersteinGAN,
+    "ac_gan": gans.ConditionalGAN,
 }
 
 
@@ -83,7 +83,7 @@ class ITN(keras.Model):
         `fit` calls this. Until then, an open range has its usual value.
         """
         if self.parts.adversary and self.ranges.open_ranges():
-            rows = judged_rows(labels, self.settings.seed)
+            rows = proxy_rows(labels, self.settings.seed)
             self._use(learn_ranges(np.asarray(images[rows]), labels[rows], self.ranges))
         return self.ranges.ranges()
 
@@ -110,10 +110,10 @@ class ITN(keras.Model):
     def transform(self, images: tf.Tensor, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """T(x; σ) for images in [-1, 1], with σ = g(x) + ζ; and g(x), 0 with no adversary."""
         unbiased = tf.zeros([tf.shape(images)[0], 2, len(self.warp.parameters)])
-        leaning = self.adversary(images) if self.adversary else unbiased
+        distribution = self.adversary(images) if self.adversary else unbiased
         if self.warp.parameters:
-            images = self.warp.compiled(images, warp_amounts(leaning, seed))
-        return images, leaning
+            images = self.warp.compiled(images, warp_amounts(distribution, seed))
+        return images, distribution
 
     def train_step(self, data: Any) -> dict[str, tf.Tensor]:
         settings, backbone = self.settings, self.classifier.backbone
@@ -127,7 +127,7 @@ class ITN(keras.Model):
         clean = tf.random.stateless_uniform(tf.shape(labels), clean_seed) < settings.clean_share
 
         # Lines 7 and 10: L_c on S⁺ ∪ T(S⁺).
-        warped, leaning = self.transform(images, warp_seed)
+        warped, distribution = self.transform(images, warp_seed)
         with tf.GradientTape() as tape:
             positives = tf.compat.v1.where(clean, images, warped)  # It copies whole rows.
             features = backbone(positives, training=True)
@@ -142,10 +142,10 @@ class ITN(keras.Model):
 
         # Lines 8 and 12 to 14: pseudo-negatives, and L_w between them and T(S⁺).
         if self.source:
-            lesson = self.source.teach(self.classifier, Positives(warped, share), step, round_seed)
-            descent = [a + share * b for a, b in zip(descent, lesson.gradients, strict=True)]
-            for name, value in lesson.logs.items():
-                self.means[name].update_state(value, tf.cast(lesson.happened, tf.float32) * share)
+            update = self.source.update(self.classifier, Positives(warped, share), step, round_seed)
+            descent = [a + share * b for a, b in zip(descent, update.gradients, strict=True)]
+            for name, value in update.logs.items():
+                self.means[name].update_state(value, tf.cast(update.happened, tf.float32) * share)
 
         # Line 11: ψ ascends, under the θ that the warps above met.
         if self.adversary:
@@ -155,7 +155,7 @@ class ITN(keras.Model):
                 lambda: [tf.zeros(v.shape) for v in self._ascending()],
             )
             self.adversary_optimizer.apply([-gradient for gradient in ascent], self._ascending())
-            self.means["adversary_drift"].update_state(losses.drift_penalty(leaning), weights)
+            self.means["adversary_drift"].update_state(losses.drift_penalty(distribution), weights)
         self.optimizer.apply(descent, descending)
         return self._logs(list(self.means), logits, labels, weights)
 
@@ -166,18 +166,18 @@ class ITN(keras.Model):
         settings, classifier = self.settings, self.classifier
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch([weight.value for weight in self._ascending()])
-            warped, leaning = self.transform(images[::2], seed)
-            logits = classifier.head(classifier.backbone(warped, training=False))
+            warped, distribution = self.transform(images[::2], seed)
+            logits = classifier.logits(warped)
             errors = losses.smoothed_loss(logits, labels[::2], settings.label_smoothing)
             # In units of the loss, the penalty holds g equally early and late.
             unit = tf.stop_gradient(tf.reduce_mean(errors)) + 1e-6
-            gain = errors / unit - settings.adversary_penalty * losses.drift_penalty(leaning)
+            gain = errors / unit - settings.adversary_penalty * losses.drift_penalty(distribution)
             objective = tf.reduce_mean(weights[::2] * gain)
         return losses.gradients(tape, objective, self._ascending())
 
     def test_step(self, data: Any) -> dict[str, tf.Tensor]:
         images, labels, weights, _ = self._unpack(data)
-        logits = self.classifier.head(self.classifier.backbone(centred(images), training=False))
+        logits = self.classifier.logits(centred(images))
         return self._logs(["loss", "accuracy"], logits, labels, weights)
 
     def _unpack(self, data: Any) -> Batch:
@@ -188,25 +188,22 @@ class ITN(keras.Model):
         return batch
 
     def _descending(self) -> list[keras.Variable]:
-        return [*self.classifier.trainable_weights, *(self.source.taught() if self.source else ())]
+        return [
+            *self.classifier.trainable_weights,
+            *(self.source.critic_weights() if self.source else ()),
+        ]
 
     def _ascending(self) -> list[keras.Variable]:
         return self.adversary.trainable_weights if self.adversary else []
 
     def _logs(
-        self,
-        names: Sequence[str],
-        logits: tf.Tensor,
-        labels: tf.Tensor,
-        weights: tf.Tensor,
+        self, names: Sequence[str], logits: tf.Tensor, labels: tf.Tensor, weights: tf.Tensor
     ) -> dict[str, tf.Tensor]:
         self.means["loss"].update_state(losses.classification_loss(logits, labels), weights)
         self.means["accuracy"].update_state(labels, logits, weights)
         logs = {name: self.means[name].result() for name in names}
-        if self._compile_metrics:
-            self._compile_metrics.update_state(labels, tf.nn.softmax(logits), weights)
-            logs |= self._compile_metrics.result()
-        return logs
+        compiled = self.compute_metrics(None, labels, tf.nn.softmax(logits), weights)
+        return logs | {name: value for name, value in compiled.items() if name not in self.means}
 
     def compile(
         self,

@@ -7,9 +7,9 @@ import keras
 import tensorflow as tf
 
 from itn_tf.data.pixels import is_large
+from itn_tf.heads.classifier import Classifier
 from itn_tf.introspection import losses
 from itn_tf.introspection.settings import NegativeSettings
-from itn_tf.networks.classifier import Classifier
 
 # Under fixed BN statistics, nothing else bounds what one round can do to the weights.
 _MAX_GRADIENT = 5.0
@@ -22,10 +22,10 @@ class Positives(NamedTuple):
     share: tf.Tensor
 
 
-class Lesson(NamedTuple):
+class CriticUpdate(NamedTuple):
     """What a step learns from made-up images."""
 
-    gradients: list[tf.Tensor]  # for the classifier's weights, then the source's `taught` ones
+    gradients: list[tf.Tensor]  # for the classifier's weights, then the `critic_weights`
     logs: dict[str, tf.Tensor]
     happened: tf.Tensor
 
@@ -44,9 +44,9 @@ class Source(keras.Layer):
         self.settings = self.settings.sized(is_large(classifier.image_shape))
         self.built = True
 
-    def teach(
+    def update(
         self, classifier: Classifier, positives: Positives, step: tf.Tensor, seed: tf.Tensor
-    ) -> Lesson:
+    ) -> CriticUpdate:
         """Takes the source's own step, if one is due."""
         raise NotImplementedError
 
@@ -54,7 +54,7 @@ class Source(keras.Layer):
         """Up to `count` of its images, in [-1, 1]."""
         raise NotImplementedError
 
-    def taught(self) -> list[keras.Variable]:
+    def critic_weights(self) -> list[keras.Variable]:
         """Its weights that descend with the classifier's."""
         return []
 
@@ -66,5 +66,7 @@ class Source(keras.Layer):
     def gradients(
         self, tape: tf.GradientTape, objective: tf.Tensor, classifier: Classifier
     ) -> list[tf.Tensor]:
-        found = losses.gradients(tape, objective, classifier.trainable_weights + self.taught())
+        found = losses.gradients(
+            tape, objective, classifier.trainable_weights + self.critic_weights()
+        )
         return list(tf.clip_by_global_norm(found, _MAX_GRADIENT)[0])

@@ -1,25 +1,11 @@
-"""The settings of ITN and of a training run."""
+"""The settings of ITN."""
 
-import os
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any, NamedTuple, Self
+from dataclasses import replace
+from typing import NamedTuple, Self
 
-from itn_tf.data.settings import DataSettings
-from itn_tf.errors import UserError
-from itn_tf.runs.settings import (
-    Range,
-    SearchSettings,
-    parse_ranges,
-    reduced_precision,
-    searching,
-    strategies,
-)
-from itn_tf.settings import REQUIRED, Settings, setting
+from itn_tf.runs.settings import seeding
+from itn_tf.settings import Settings, setting
 from itn_tf.warps.settings import WarpSettings
-
-PHOTOGRAPH_BACKBONE = "timm/resnet18.a1_in1k"
-_FROM_SCRATCH = ("bcnn", "resnet32")
 
 
 class Parts(NamedTuple):
@@ -43,7 +29,6 @@ METHODS = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
 class NegativeSettings(Settings):
     critic_weight: float = setting(0.01, "The weight of L_w beside L_c, averaged over steps.")
     gradient_penalty: float = setting(10.0, "λ_d, the weight of the gradient penalty in L_w.")
@@ -67,10 +52,9 @@ class NegativeSettings(Settings):
         return replace(self, chains=chains, pool_size=self.pool_size or 3 * chains)
 
 
-@dataclass(frozen=True, kw_only=True)
 class ITNSettings(Settings):
     method: str = setting("itn", "Which parts of ITN to use.", choices=METHODS)
-    seed: int = setting(0, "Seeds splits, weights, batches and warps.", most=2**31 - 1)
+    seed: int = seeding("Seeds splits, weights, batches and warps.")
     warps: WarpSettings
     range_margin: float = setting(
         1.25, "The adversary may go this many times as far as a stated range.", least=1, most=2
@@ -86,78 +70,3 @@ class ITNSettings(Settings):
     negatives: NegativeSettings
     sgm_weight: float = setting(0.0, "The weight of the squared gradient magnitude (SGM) loss.")
     l2_weight: float = setting(0.0, "The weight of the features' squared norm.")
-
-
-@dataclass(frozen=True, kw_only=True)
-class TrainSettings(Settings):
-    source: DataSettings
-    out: str = setting(REQUIRED, "The run folder: new, empty, or this run's own.", location=True)
-    backbone: str = setting(
-        "auto",
-        "bcnn, resnet32, a hub name, or a .safetensors file of ResNet-18 or -34. auto takes "
-        f"{PHOTOGRAPH_BACKBONE} for pictures over 96×96, and bcnn for smaller ones.",
-    )
-    train_layers: str = setting(
-        "auto",
-        "What learns beside the head; auto is bn for a pretrained backbone.",
-        choices=("auto", "bn", "all"),
-    )
-    steps: int = setting(
-        0, "0 gives 20 epochs in 1,500 to 10,000 steps; pretrained, 6 epochs in 60 to 2,000."
-    )
-    batch_size: int = setting(0, "Images in a step, over all replicas; 0 gives 64, or 32 photos.")
-    learning_rate: float | None = setting(
-        None, "AdamW's peak rate: 0.004; pretrained, 0.01 for bn and 0.0003 for all."
-    )
-    momentum: float = setting(0.9, "AdamW's β₁.", most=0.999)
-    second_momentum: float = setting(0.999, "AdamW's β₂.", most=0.9999)
-    weight_decay: float = setting(0.2, "AdamW's decoupled weight decay.")
-    bfloat16: bool = reduced_precision()
-    strategy: str = strategies()
-    itn: ITNSettings
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.is_pretrained and "/" not in self.backbone and not Path(self.backbone).is_file():
-            raise UserError(
-                f"--backbone={self.backbone}: choose from auto, {', '.join(_FROM_SCRATCH)}, "
-                f"a hub name such as {PHOTOGRAPH_BACKBONE}, or a .safetensors file."
-            )
-        if self.batch_size == 1:
-            raise UserError("--batch_size=1: batch normalisation needs at least 2.")
-
-    @property
-    def is_pretrained(self) -> bool:
-        return self.backbone not in ("auto", *_FROM_SCRATCH)
-
-    def filled(self, images: int, are_large: bool) -> dict[str, Any]:
-        """The flags, with those that depend on the backbone and the images chosen."""
-        layers = self.train_layers.replace("auto", "bn" if self.is_pretrained else "all")
-        batch_size = self.batch_size or (32 if are_large else 64)
-        epochs, least, most = (6, 60, 2000) if self.is_pretrained else (20, 1500, 10000)
-        rate = {"bn": 0.01, "all": 3e-4}[layers] if self.is_pretrained else 4e-3
-        return self.flat() | {
-            "train_layers": layers,
-            "batch_size": batch_size,
-            "steps": self.steps or min(max(epochs * images // batch_size, least), most),
-            "learning_rate": rate if self.learning_rate is None else self.learning_rate,
-        }
-
-
-@dataclass(frozen=True, kw_only=True)
-class TuneSettings(SearchSettings):
-    search: tuple[str, ...] = searching(
-        "update_threshold:0.001:0.1", "adversary_penalty:0.05:2", "learning_rate:0.001:0.01"
-    )
-    train: TrainSettings
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.ranges()
-        if self.train.strategy != "single" and "TF_CONFIG" in os.environ:
-            raise UserError("`tune` shares trials, not batches. Use KERASTUNER_*, not TF_CONFIG.")
-
-    def ranges(self) -> list[Range]:
-        # These change the validation set, or only the luck of a trial.
-        fixed = {"seed", *(field.name for field in DataSettings.declared())}
-        return parse_ranges(self.search, self.train, fixed)

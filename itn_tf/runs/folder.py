@@ -1,20 +1,27 @@
 """Output folders: each belongs to one piece of work, and is never written by another."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import filelock
 
 from itn_tf.errors import UserError
-from itn_tf.files import DRAFT, check_version, reading, write_json
+from itn_tf.files import DRAFT, check_version, read_json, reading, write_json, write_text
+from itn_tf.runs.cluster import Cluster
+from itn_tf.settings import Settings
+
+if TYPE_CHECKING:  # Matplotlib would slow the commands that only read a folder.
+    from itn_tf.runs.report import Report
 
 METRICS, REPORT, EXPORT = "metrics.json", "report.html", "export/1"
 _LOCK = ".lock"
 _IGNORED = (_LOCK, ".DS_Store", "Thumbs.db", "desktop.ini")
+
+Metrics = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -23,72 +30,93 @@ class FolderFormat:
 
     kind: str
     version: int
+    results: tuple[str, ...] = ()  # Patterns of the files that mean its work need not be repeated.
     early: tuple[str, ...] = ()  # What other processes may write before the folder is claimed.
 
-    def manifest(self, folder: Path) -> Path:
-        return folder / f"{self.kind}.json"
+    def holds(self, folder: str | Path) -> bool:
+        return Path(folder, f"{self.kind}.json").expanduser().is_file()
 
-    def identity(self, folder: Path) -> dict[str, Any]:
-        """What the folder was claimed with."""
-        path = self.manifest(folder)
+    def manifest(self, folder: Path) -> tuple[int, dict[str, Any]]:
+        """The folder's version, and the identity that it was claimed with."""
+        path = folder / f"{self.kind}.json"
         if not path.is_file():
             state = f"has no {path.name}" if folder.exists() else "does not exist"
             raise UserError(f"{folder} is not a {self.kind} folder: it {state}.")
         with reading(path, f"The {self.kind} is damaged; restore it or make it again."):
             manifest = json.loads(path.read_bytes())
             check_version(folder, manifest["version"], self.version)
-            return dict(manifest["identity"])
+            return manifest["version"], dict(manifest["identity"])
 
-    def refuse_foreign(self, folder: Path) -> None:
-        """Fails unless the folder is new, empty or of this kind."""
-        if not folder.exists() or self.manifest(folder).is_file():
-            return
-        if not folder.is_dir() or any(
-            p.name not in (*_IGNORED, *self.early) and not p.name.startswith(DRAFT)
-            for p in folder.iterdir()
+    def mark(self, folder: Path, identity: dict[str, Any]) -> None:
+        write_json(folder / f"{self.kind}.json", {"version": self.version, "identity": identity})
+
+
+class Output:
+    """The `--out` of a job. Making it refuses a folder of other files, and writes nothing."""
+
+    def __init__(self, kind: FolderFormat, out: str, strategy: str = "single") -> None:
+        self.kind, self.path = kind, Path(out).expanduser().absolute()
+        self.version, self.stored = kind.version, dict[str, Any]()
+        if kind.holds(self.path):
+            self.version, self.stored = kind.manifest(self.path)
+        elif self.path.is_file() or any(
+            p.name not in (*_IGNORED, *kind.early) and not p.name.startswith(DRAFT)
+            for p in self.path.glob("*")
         ):
-            raise UserError(
-                f"--out={folder} already holds other files. Give a new or empty folder."
-            )
+            raise UserError(f"--out={out} already holds other files. Give a new or empty folder.")
+        self.cluster = Cluster(strategy)
+
+    def produce(
+        self,
+        settings: Settings,
+        identity: dict[str, Any],
+        work: Callable[[], tuple[Metrics, "Report"] | None],
+    ) -> Metrics:
+        """The metrics of `work`, which is left out if the folder has its results already.
+
+        Args:
+            identity: all that decides the result.
+            work: writes the results of the folder's kind. Only the chief's must return anything.
+        """
+        with self.claim(identity):
+            wanted = (REPORT, METRICS, *self.kind.results)
+            is_done = self.kind.results and all(any(self.path.glob(name)) for name in wanted)
+            if not self.cluster.chiefs(bool(is_done)):
+                if self.cluster.is_chief:
+                    write_text(self.path / "config.flags", settings.flagfile())
+                if found := work():
+                    write_text(self.path / REPORT, found[1].html(settings.flagfile()))
+                    write_json(self.path / METRICS, found[0])  # Last: it marks the end.
+            metrics = read_json(self.path / METRICS) if self.cluster.is_chief else {}
+            return dict(self.cluster.chiefs(metrics))
 
     @contextmanager
-    def claim(self, folder: Path, identity: dict[str, Any]) -> Iterator[None]:
-        """Holds the folder for the work that `identity` defines, which may be resuming."""
-        self.refuse_foreign(folder)
-        identity = json.loads(json.dumps(identity))
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            lock = filelock.FileLock(folder / _LOCK).acquire(blocking=False)
-        except filelock.Timeout:
-            raise UserError(
-                f"--out={folder} is in use by another process. Wait, or give another."
-            ) from None
-        except OSError as error:
-            raise UserError(
-                f"Cannot write to --out={folder}: {error.strerror}. Give another."
-            ) from None
-        with lock:
-            if self.manifest(folder).exists():
-                self._refuse_different(folder, identity)
-            else:
-                write_json(self.manifest(folder), {"version": self.version, "identity": identity})
+    def claim(self, identity: dict[str, Any]) -> Iterator[None]:
+        """The chief holds the folder, for work that all agree on and that may be resuming."""
+        with ExitStack() as stack, self.cluster.together(identity):
+            refusal = self._refusal(identity, stack) if self.cluster.is_chief else ""
+            if refusal := self.cluster.chiefs(refusal):
+                raise UserError(refusal)
             yield
 
-    def _refuse_different(self, folder: Path, identity: dict[str, Any]) -> None:
-        stored = self.identity(folder)
-        # A setting that the stored work predates cannot contradict it.
-        changed = [key for key, value in stored.items() if identity.get(key) != value]
-        if changed:
-            details = "; ".join(f"{k} was {stored[k]}, now {identity.get(k)}" for k in changed[:3])
-            raise UserError(
-                f"--out={folder} holds another {self.kind} ({details}). "
-                "Repeat its settings to resume it, or give a new folder."
-            )
+    def _refusal(self, identity: dict[str, Any], stack: ExitStack) -> str:
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(filelock.FileLock(self.path / _LOCK).acquire(blocking=False))
+        except filelock.Timeout:
+            return f"--out={self.path} is in use by another process. Wait, or give another."
+        except OSError as error:
+            return f"Cannot write to --out={self.path}: {error.strerror}. Give another."
+        if not self.kind.holds(self.path):
+            self.kind.mark(self.path, identity)
+        changes = "; ".join(differences(self.kind.manifest(self.path)[1], identity)[:3])
+        return changes and (
+            f"--out={self.path} holds another {self.kind.kind} ({changes}). "
+            "Repeat its settings to resume it, or give a new folder."
+        )
 
 
-def is_finished(folder: Path, *own: str) -> bool:
-    """Whether a folder has what all training ends with, and the files of its `own` kind."""
-    return all((folder / name).exists() for name in (EXPORT, REPORT, METRICS, *own))
-
-
-RUN = FolderFormat("run", version=1)
+def differences(stored: dict[str, Any], identity: dict[str, Any]) -> list[str]:
+    """A setting that the stored work predates cannot contradict it."""
+    now = json.loads(json.dumps(identity))
+    return [f"{k} was {v}, now {now.get(k)}" for k, v in stored.items() if now.get(k) != v]

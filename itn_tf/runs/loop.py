@@ -9,17 +9,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from itn_tf.errors import DivergenceError
 from itn_tf.runs import replicas
-from itn_tf.runs.checkpoint import (
-    Progress,
-    checkpoint_path,
-    read_state,
-    restore_checkpoint,
-    save_checkpoint,
-)
+from itn_tf.runs.checkpoint import Progress, restore_checkpoint, save_checkpoint
+from itn_tf.runs.cluster import Cluster
+from itn_tf.runs.precision import bfloat16_convolutions
 from itn_tf.runs.progress import progress_bar
-from itn_tf.runs.team import Team
 
 CHECKPOINT_SECONDS = 15.0
 _LOG_POINTS = 25
@@ -50,6 +44,8 @@ def run_training(
     batch_at: Callable[[int], Batch],
     steps: int,
     run: Path,
+    cluster: Cluster,
+    bfloat16: bool,
     monitor: Callable[[], dict[str, float]] = dict,
 ) -> Progress:
     """Trains a built and compiled model up to `steps`, from the run's checkpoint if it has one.
@@ -58,29 +54,29 @@ def run_training(
         batch_at: a step's batch; the same whenever it is asked for.
         monitor: further figures to log, such as a held-out error.
     """
-    team = Team(model.distribute_strategy)
-    with team.strategy.scope():
-        progress = restore_checkpoint(model, run, team)
+    with cluster.strategy.scope():
+        progress = restore_checkpoint(model, run, cluster)
     if progress.step >= steps:
         return progress
     step = compiled_step(model)
     log_every = max(math.ceil(steps / _LOG_POINTS), min(steps // 4, _SHORTEST_LOG), 1)
     writer = tf.summary.create_noop_writer()
-    if team.is_chief:
+    if cluster.is_chief:
         writer = tf.summary.create_file_writer(str(run / "logs"))
-    with writer.as_default(), progress_bar("Training", steps, progress.step) as bar:
+    bar = progress_bar("Training", steps, progress.step)
+    with writer.as_default(), bar, bfloat16_convolutions(bfloat16):
         saved_at = -math.inf
         while progress.step < steps:
-            if team.chiefs(time.monotonic() - saved_at >= CHECKPOINT_SECONDS):
-                _save_if_finite(model, progress, run, team)
+            if cluster.chiefs(time.monotonic() - saved_at >= CHECKPOINT_SECONDS):
+                save_checkpoint(model, progress, run, cluster)
                 saved_at = time.monotonic()
             started = time.monotonic()
             logs = {name: float(value) for name, value in step(batch_at(progress.step)).items()}
             progress.step += 1
             if not all(map(math.isfinite, logs.values())):
-                raise _divergence(progress, run)
+                raise progress.divergence(run)
             if (steps - progress.step) % log_every == 0:
-                logs |= monitor() if team.is_chief else {}
+                logs |= monitor() if cluster.is_chief else {}
                 for name, value in logs.items():
                     tf.summary.scalar(name, value, progress.step)
                 writer.flush()
@@ -90,21 +86,5 @@ def run_training(
             bar.set_postfix_str(f"loss {logs['loss']:.3f}", refresh=False)
             bar.update()
     writer.close()
-    _save_if_finite(model, progress, run, team)
+    save_checkpoint(model, progress, run, cluster)
     return progress
-
-
-def _save_if_finite(model: keras.Model, progress: Progress, run: Path, team: Team) -> None:
-    state = read_state(model)
-    if not all(np.isfinite(values).all() for values in state.values()):
-        raise _divergence(progress, run)
-    if team.is_chief:
-        save_checkpoint(state, progress, run)
-
-
-def _divergence(progress: Progress, run: Path) -> DivergenceError:
-    return DivergenceError(
-        f"The loss or a weight stopped being finite by step {progress.step}. "
-        f"The last good checkpoint is kept in {checkpoint_path(run)}. "
-        "Train again with a lower --learning_rate and a new --out."
-    )

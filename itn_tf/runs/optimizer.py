@@ -1,5 +1,6 @@
 """The optimiser of every training run."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -14,30 +15,39 @@ def warm_cosine(peak: float, steps: int) -> keras.optimizers.schedules.LearningR
     )
 
 
-class FusedAdam(keras.optimizers.Adam):
+class FusedAdam(keras.Optimizer):
     """AdamW in one operation for each weight, where Keras's takes about twenty.
 
     Args:
         kernel_decay: decoupled weight decay, for all but vectors such as γ, β and biases.
     """
 
-    def __init__(self, *args: Any, kernel_decay: float = 0.0, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.kernel_decay = kernel_decay
+    def __init__(
+        self, rate: Any, beta_1: float = 0.9, beta_2: float = 0.999, kernel_decay: float = 0.0
+    ) -> None:
+        super().__init__(rate)
+        self.betas, self.kernel_decay = (beta_1, beta_2), kernel_decay
+
+    def build(self, variables: Sequence[keras.Variable]) -> None:
+        super().build(variables)
+        self.moments = self.add_optimizer_variables(variables, ["momentum", "velocity"])
+        self.places = {id(variable.value): place for place, variable in enumerate(variables)}
 
     def update_step(self, gradient: tf.Tensor, variable: Any, learning_rate: tf.Tensor) -> None:
-        index, step = self._get_variable_index(variable), tf.cast(self.iterations + 1, tf.float32)
+        # Under a strategy, `variable` is one replica's copy.
+        place = self.places[id(tf.distribute.get_strategy().extended.value_container(variable))]
+        step = tf.cast(self.iterations + 1, tf.float32)
         if self.kernel_decay and len(variable.shape) > 1:
             variable.assign_sub(self.kernel_decay * learning_rate * variable)
         tf.raw_ops.ResourceApplyAdam(
             var=variable.handle,
-            m=self._momentums[index].handle,
-            v=self._velocities[index].handle,
-            beta1_power=self.beta_1**step,
-            beta2_power=self.beta_2**step,
+            m=self.moments[0][place].handle,
+            v=self.moments[1][place].handle,
+            beta1_power=self.betas[0] ** step,
+            beta2_power=self.betas[1] ** step,
             lr=learning_rate,
-            beta1=self.beta_1,
-            beta2=self.beta_2,
-            epsilon=self.epsilon,
+            beta1=self.betas[0],
+            beta2=self.betas[1],
+            epsilon=1e-7,
             grad=gradient,
         )

@@ -1,14 +1,19 @@
 """Progress on standard error."""
 
 import sys
+from collections.abc import Iterable
+from typing import Any
 
 from tqdm import tqdm
 
 
-def progress_bar(label: str, total: int, done: int = 0, unit: str = "step") -> tqdm:
+def progress_bar(
+    label: str, total: int, done: int = 0, unit: str = "step", items: Iterable[Any] | None = None
+) -> tqdm:
     """A bar with the time left. In a log file it redraws twice a minute, not on every step."""
     interval = 0.2 if sys.stderr.isatty() else 30
     return tqdm(
+        items,
         desc=label,
         total=total,
         initial=done,

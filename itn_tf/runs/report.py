@@ -3,8 +3,7 @@
 import base64
 import io
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
@@ -14,8 +13,7 @@ from PIL import Image
 from itn_tf.data.pixels import choose_shape, conform_array
 
 
-@dataclass(frozen=True)
-class Section:
+class Section(NamedTuple):
     """Part of a report. All of its text is escaped, so it may hold users' names for things."""
 
     title: str
@@ -25,18 +23,16 @@ class Section:
     shades: np.ndarray | None = None  # 0 to 1 for each cell, headers and row names apart.
 
 
-def render(title: str, summary: str, sections: Sequence[Section], flags: str) -> str:
-    pages = jinja2.Environment(loader=jinja2.PackageLoader("itn_tf.runs", "."), autoescape=True)
-    pages.filters["base64"] = lambda data: base64.b64encode(data).decode()
-    pages.tests["is_png"] = lambda cell: isinstance(cell, bytes)
-    page = pages.get_template("report.html.j2")
-    return page.render(title=title, summary=summary, sections=sections, flags=flags)
+class Report(NamedTuple):
+    title: str
+    summary: str
+    sections: Sequence[Section]
 
-
-def figure_png(figure: Figure) -> bytes:
-    file = io.BytesIO()
-    figure.savefig(file, format="png", dpi=110)
-    return file.getvalue()
+    def html(self, flags: str) -> str:
+        pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
+        pages.filters["base64"] = lambda data: base64.b64encode(data).decode()
+        pages.tests["is_png"] = lambda cell: isinstance(cell, bytes)
+        return pages.get_template("report.html.j2").render(flags=flags, **self._asdict())
 
 
 def grid_png(images: np.ndarray) -> bytes:
@@ -58,39 +54,38 @@ def small_grid_png(images: np.ndarray) -> bytes:
     return grid_png(flat.reshape(*images.shape[:2], *shape))
 
 
+class Panel(NamedTuple):
+    """One plot: for each line's name, its x and y, and perhaps the error of y."""
+
+    lines: Mapping[str, Any]
+    labels: Mapping[str, Any]  # Such as its `title` and `xlabel`.
+    band: Sequence[Any] = ()  # To shade: x, and the y below and above.
+
+
+def plots_png(panels: Sequence[Panel]) -> bytes:
+    columns, rows = min(3, len(panels)), -(-len(panels) // 3)
+    figure = Figure(figsize=(1.5 + 2.8 * columns, 2.6 * rows), layout="constrained")
+    for place, (lines, labels, band) in enumerate(panels, 1):
+        axes = figure.add_subplot(rows, columns, place, **labels)
+        for name, values in lines.items():
+            axes.errorbar(*values, marker=".", capsize=3, label=name.replace("_", " "))
+        if band:
+            axes.fill_between(*band, color="0.9")
+        if any(lines):
+            axes.legend(fontsize="small")
+        axes.grid(alpha=0.3)
+    figure.savefig(file := io.BytesIO(), format="png", dpi=110)
+    return file.getvalue()
+
+
 def curves_png(
     history: Sequence[Mapping[str, float]], panels: Mapping[str, Sequence[str]]
 ) -> bytes:
     """A plot against the step for each panel that has any of its series in `history`."""
-    panels = {
-        t: found for t, names in panels.items() if (found := [n for n in names if n in history[0]])
-    }
-    columns = min(3, len(panels))
-    rows = -(-len(panels) // columns)
-    figure = Figure(figsize=(3.2 * columns, 2.5 * rows), layout="constrained")
-    for place, (title, names) in enumerate(panels.items(), 1):
-        axes = figure.add_subplot(rows, columns, place, title=title, xlabel="step")
-        for name in names:
-            points = [(entry["step"], entry[name]) for entry in history]
-            axes.plot(*zip(*points, strict=True), ".-", label=name.replace("_", " "))
-        axes.grid(alpha=0.3)
-        if len(names) > 1:
-            axes.legend()
-    return figure_png(figure)
-
-
-def confusion_section(
-    title: str, labels: np.ndarray, predicted: np.ndarray, class_names: Sequence[str]
-) -> Section:
-    """The confusion matrix; above 40 classes, its part for the 40 with the most mistakes."""
-    counts = np.zeros((len(class_names),) * 2, int)
-    np.add.at(counts, (labels, predicted), 1)
-    shades = counts / np.maximum(1, counts.sum(1, keepdims=True))
-    mistakes = counts.sum(0) + counts.sum(1) - 2 * counts.diagonal()
-    shown = np.sort(np.argsort(-mistakes, kind="stable")[:40])
-    table = [["", *(class_names[i] for i in shown)]]
-    table += [[class_names[i], *(count or "" for count in counts[i, shown])] for i in shown]
-    text = "Rows are true classes and columns are predictions."
-    if len(shown) < len(class_names):
-        text += f" These are the {len(shown)} of {len(class_names)} classes that are most confused."
-    return Section(title, text, table=table, shades=shades[np.ix_(shown, shown)])
+    series, shown = {name: [entry[name] for entry in history] for name in history[0]}, []
+    for title, names in panels.items():
+        if lines := {
+            n * (len(names) > 1): (series["step"], series[n]) for n in names if n in series
+        }:
+            shown.append(Panel(lines, {"title": title, "xlabel": "step"}))
+    return plots_png(shown)

@@ -1,6 +1,5 @@
 """A resumable keras-tuner search, in one process or through keras-tuner's chief."""
 
-import hashlib
 import json
 import os
 import shutil
@@ -14,8 +13,8 @@ import filelock
 import keras_tuner
 
 from itn_tf.errors import DivergenceError
-from itn_tf.files import read_json, write_json, write_text
-from itn_tf.runs.folder import METRICS, FolderFormat
+from itn_tf.files import digest, read_json, write_json, write_text
+from itn_tf.runs.folder import METRICS, FolderFormat, Output, differences
 from itn_tf.runs.settings import Range, SearchSettings
 
 TUNING = FolderFormat("tuning", version=1, early=("trials",))
@@ -32,7 +31,7 @@ def search(
     ranges: list[Range],
     trial: Trial,
     flagfile: Callable[[dict[str, Any]], str],
-    folder: Path,
+    output: Output,
     identity: dict[str, Any],
 ) -> list[dict[str, Any]]:
     """Runs trials, and writes the `flagfile` of the best one's flags.
@@ -42,6 +41,8 @@ def search(
     """
     # A larger number goes on with the same search.
     identity = {name: value for name, value in identity.items() if name != "max_trials"}
+    if output.stored and not differences(output.stored, identity):
+        identity = output.stored  # It names the trials, and may predate some settings.
     is_worker = "KERASTUNER_ORACLE_IP" in os.environ
     is_worker &= "chief" not in os.environ.get("KERASTUNER_TUNER_ID", "")
 
@@ -49,12 +50,9 @@ def search(
         flags = {r.name: r.kind(values[r.name]) for r in ranges}
         return {"flags": flags, "budget": values.get("tuner/epochs", _PARTS) / _PARTS}
 
-    def error_of(values: dict[str, Any]) -> float:
-        return _stored_error(trial, described(values), identity, folder)
-
-    with nullcontext() if is_worker else TUNING.claim(folder, identity):
+    with nullcontext() if is_worker else output.claim(identity):
         oracle = _oracle(settings, ranges, identity["seed"])
-        _run(oracle, error_of)
+        _run(oracle, lambda values: _stored_error(trial, described(values), identity, output.path))
         if is_worker:
             return []
         found = [(described(t.hyperparameters.values), t.score) for t in oracle.trials.values()]
@@ -63,16 +61,16 @@ def search(
         trials: list[dict[str, Any]] = [
             t | {"validation_error": None if e == _DIVERGED else e} for t, e in found
         ]
-        write_json(folder / METRICS, {"trials": trials})
+        write_json(output.path / METRICS, {"trials": trials})
         if trials[0]["validation_error"] is None:
             raise DivergenceError("Every trial diverged. Search lower values of learning_rate.")
-        write_text(folder / "best.flags", flagfile(trials[0]["flags"]))
+        write_text(output.path / "best.flags", flagfile(trials[0]["flags"]))
     return trials
 
 
 def _stored_error(trial: Trial, asked: dict[str, Any], identity: Any, folder: Path) -> float:
     """Runs a trial unless its result is stored."""
-    name = hashlib.sha256(json.dumps([asked, identity]).encode()).hexdigest()[:12]
+    name = digest(json.dumps([asked, identity]))[:12]
     result = folder / "trials" / f"{name}.json"
     if not result.exists():
         # Hyperband may ask two workers for the same trial at once.

@@ -1,7 +1,6 @@
 """Settings that several commands share: where they run, and how they search."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from itn_tf.errors import UserError
@@ -20,6 +19,10 @@ def reduced_precision() -> Any:
     return setting(True, "Train faster, in bfloat16, on a CPU that has it.")
 
 
+def seeding(text: str = "Seeds every random choice.") -> Any:
+    return setting(0, text, most=2**31 - 1)
+
+
 def searching(*default: str) -> Any:
     return setting(default, "NAME:LOW:HIGH for each numeric flag to search, between commas.")
 
@@ -33,7 +36,6 @@ class Range(NamedTuple):
     kind: type
 
 
-@dataclass(frozen=True, kw_only=True)
 class SearchSettings(Settings):
     max_trials: int = setting(20, "How many settings to try.", least=1)
     tuner: str = setting(
@@ -59,6 +61,6 @@ def parse_ranges(texts: Sequence[str], base: Settings, fixed: Collection[str]) -
         if not low < high:
             raise UserError(f"--search={text}: LOW must be below HIGH.")
         for end in (low, high):
-            base.create(**base.flat() | {name: end})
+            base.having(**{name: end})
         ranges[name] = Range(name, low, high, kind)
     return list(ranges.values())

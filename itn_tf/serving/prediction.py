@@ -1,6 +1,5 @@
 """Labels picture files with a SavedModel."""
 
-import hashlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +10,7 @@ import tensorflow as tf
 from itn_tf.data.batches import in_batches
 from itn_tf.data.pictures import PictureReader, pictures_at
 from itn_tf.data.stored import Images
-from itn_tf.files import reading
+from itn_tf.files import digest, reading
 from itn_tf.serving.versions import find_saved_model
 
 _BATCH = 32
@@ -36,10 +35,7 @@ class ServedClassifier:
         return in_batches(lambda batch: self._pixels(images=batch)["probabilities"], images)
 
     def digest(self) -> str:
-        digest = hashlib.sha256()
-        for variable in self._loaded.weights:
-            digest.update(variable.numpy().tobytes())
-        return digest.hexdigest()[:16]
+        return digest(*(variable.numpy() for variable in self._loaded.weights))
 
 
 class Prediction(NamedTuple):

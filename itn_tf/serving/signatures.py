@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
+from itn_tf.backbones.folding import folded
 from itn_tf.data.pixels import conform, resize_mode
-from itn_tf.networks.classifier import Classifier
-from itn_tf.networks.folding import folded
+from itn_tf.heads.classifier import Classifier
 from itn_tf.serving.decoding import decode_file
+from itn_tf.serving.saved_model import write_saved_model
 from itn_tf.serving.warm_up import picture_files
-from itn_tf.serving.writing import write_saved_model
 
 
 def export_classifier(classifier: Classifier, folder: Path) -> None:
@@ -36,11 +36,11 @@ def export_classifier(classifier: Classifier, folder: Path) -> None:
     def from_pixels(images: tf.Tensor) -> dict[str, tf.Tensor]:
         return outputs(conform(images, shape, resize))
 
-    files, parts = picture_files(shape), (body, classifier.head, classifier.prototypes)
+    files = picture_files(shape)
     write_saved_model(
         folder,
         {"serving_default": from_files, "pixels": from_pixels},
-        [variable for part in parts if part for variable in part.variables],
+        [*body.variables, *classifier.head.variables],
         [
             ("serving_default", {"image_bytes": files[:1]}),
             ("serving_default", {"image_bytes": files}),

@@ -17,10 +17,6 @@ def versions(base: Path) -> list[Path]:
     return sorted(folders, key=lambda folder: int(folder.name))
 
 
-def next_version(base: Path) -> Path:
-    return base / str(max((int(folder.name) for folder in versions(base)), default=0) + 1)
-
-
 def find_saved_model(model: Path) -> tuple[Path, Shape, str]:
     """A SavedModel itself, or the newest of a run folder or base path; its shape and resizing."""
     for folder in [model, *versions(model)[-1:], *versions(model / "export")[-1:]]:

@@ -1,4 +1,4 @@
-"""The style network of Dumoulin et al., with its normalisation left to the caller."""
+"""The style network of Dumoulin et al., and its conditional instance normalisation."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from itn_tf.backbones.normalization import normalised
 from itn_tf.data.pixels import as_rgb, centred, to_pixels
 
 # From a layer's number and its convolution's output, to that normalised, scaled and shifted.
@@ -85,11 +86,11 @@ class Stage(NamedTuple):
         taps //= self.enlargement
         return np.eye(taps.max() + 1, dtype=np.float32)[taps]
 
-    def activate(self, normalised: tf.Tensor, block_input: tf.Tensor | None) -> tf.Tensor:
+    def activate(self, x: tf.Tensor, block_input: tf.Tensor | None) -> tf.Tensor:
         if self.role == "closes":
-            return normalised + block_input
+            return x + block_input
         # 2·sigmoid(x) − 1, since images are in [-1, 1].
-        return tf.tanh(normalised / 2) if self.role == "output" else tf.nn.relu(normalised)
+        return tf.tanh(x / 2) if self.role == "output" else tf.nn.relu(x)
 
 
 def stages(width: int) -> list[Stage]:
@@ -103,6 +104,22 @@ def stages(width: int) -> list[Stage]:
         Stage(3, 2 * width, width, enlargement=2, block=2),
         Stage(9, width, 3, block=4, role="output"),
     ]
+
+
+def conditional_norm(inputs: tf.Tensor, table: tf.Tensor, mixtures: tf.Tensor) -> tf.Tensor:
+    """Normalises `[N, H, W, C]`, with each image's γ and β a mixture of the styles'.
+
+    Args:
+        table: `[J, 2, C]`, γ above β.
+        mixtures: `[N, J]`.
+    """
+    affine = tf.unstack(tf.tensordot(mixtures, table, 1)[:, :, None, None], 2, axis=1)
+    return normalised(inputs, tf.nn.moments(inputs, [1, 2], keepdims=True), affine)
+
+
+def neutral(channels: int) -> np.ndarray:
+    """The γ and β that only normalise."""
+    return np.stack([np.ones(channels), np.zeros(channels)]).astype(np.float32)
 
 
 def stylise(images: tf.Tensor, kernels: Sequence[tf.Tensor], normalise: Normalise) -> tf.Tensor:

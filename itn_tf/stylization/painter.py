@@ -1,25 +1,32 @@
 """The style network as a Keras model that `run_training` can train."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
+from itn_tf.data.batches import batch_rows
 from itn_tf.data.pixels import centred
+from itn_tf.data.stored import Images
 from itn_tf.runs import replicas
+from itn_tf.runs.checkpoint import Progress
+from itn_tf.runs.cluster import Cluster
+from itn_tf.runs.loop import run_training
 from itn_tf.runs.optimizer import FusedAdam, warm_cosine
-from itn_tf.stylization.network import stages, stylise
-from itn_tf.stylization.normalization import ConditionalNorm
+from itn_tf.stylization.network import conditional_norm, stages, stylise
 from itn_tf.stylization.perceptual import Grams, Perception
-from itn_tf.stylization.settings import Recipe
+from itn_tf.stylization.pictures import random_crops
+from itn_tf.stylization.settings import Descent, Recipe
 
 
 class Painter(keras.Model):
     """Learns from batches of uint8 photographs, each with the number of a style.
 
     Args:
-        norms: a layer for each stage: a `ConditionalNorm`, or one that knows a single style.
+        norms: for each stage, the `[J, 2, C]` table to start from, or a layer of one style.
         grams: of each style's painting.
         kernels: to keep fixed; without them, new ones are learned.
     """
@@ -27,18 +34,13 @@ class Painter(keras.Model):
     def __init__(
         self,
         recipe: Recipe,
-        norms: Sequence[keras.Layer],
+        norms: Sequence[Any],
         perception: Perception,
         grams: Grams,
         kernels: Sequence[Any] = (),
     ) -> None:
         super().__init__()
-        self.recipe, self.norms, self.perception, self.grams = (
-            recipe,
-            list(norms),
-            perception,
-            grams,
-        )
+        self.recipe, self.perception, self.grams = recipe, perception, grams
         self.kernels = [
             self.add_weight(
                 stage.kernel_shape, "he_uniform", trainable=not kernels, name=f"kernel{i}"
@@ -47,14 +49,24 @@ class Painter(keras.Model):
         ]
         for own, given in zip(self.kernels, kernels, strict=False):
             own.assign(given)
+        self.norms = [keras.Variable(x) if isinstance(x, np.ndarray) else x for x in norms]
         self.means = {name: keras.metrics.Mean(name=name) for name in ("loss", "content", "style")}
         self.built = True
 
-    def prepare(self, rate: float, steps: int) -> None:
-        """Compiles the model, and builds its optimiser."""
-        optimizer = FusedAdam(warm_cosine(rate, steps), beta_2=0.99)
-        self.compile(optimizer, jit_compile=False)
-        self.optimizer.build(self.trainable_variables)
+    def learn(
+        self, scenes: Images, settings: Descent, rate: float, folder: Path, cluster: Cluster
+    ) -> Progress:
+        """Trains on crops of the scenes, from the folder's checkpoint if it has one."""
+        with cluster.strategy.scope():
+            self.compile(FusedAdam(warm_cosine(rate, settings.steps), 0.9, 0.99), jit_compile=False)
+            self.optimizer.build(self.trainable_variables)
+
+        def batch_at(step: int) -> tuple[np.ndarray, np.ndarray]:
+            size, seed = settings.batch_size, settings.seed
+            styles = batch_rows(len(self.grams[0]), size, seed + 1, step)
+            return random_crops(scenes, self.recipe.crop, size, seed, step), styles
+
+        return run_training(self, batch_at, settings.steps, folder, cluster, settings.bfloat16)
 
     def errors(self, photographs: tf.Tensor, styles: tf.Tensor) -> dict[str, tf.Tensor]:
         """`Perception.loss` of the pastiches."""
@@ -62,7 +74,7 @@ class Painter(keras.Model):
 
         def normalise(number: int, x: tf.Tensor) -> tf.Tensor:
             norm = self.norms[number]
-            return norm(x, mixtures) if isinstance(norm, ConditionalNorm) else norm(x)
+            return norm(x) if callable(norm) else conditional_norm(x, norm.value, mixtures)
 
         pastiches = stylise(images, [kernel.value for kernel in self.kernels], normalise)
         grams = [tf.gather(block, styles) for block in self.grams]

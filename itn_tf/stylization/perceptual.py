@@ -7,10 +7,9 @@ import numpy as np
 import tensorflow as tf
 from safetensors import safe_open
 
+from itn_tf.backbones.hub import IMAGENET_DEVIATION, IMAGENET_MEAN, find_weights
 from itn_tf.data.pixels import centred
 from itn_tf.files import reading
-from itn_tf.networks.backbones import IMAGENET_DEVIATION, IMAGENET_MEAN
-from itn_tf.networks.pretrained import find_weights
 
 # PyTorch's numbers for the convolutions of each block. Styles are read at the end of each.
 _BLOCKS = ((0, 2), (5, 7), (10, 12, 14), (17, 19, 21))

@@ -2,6 +2,7 @@
 
 import io
 import math
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -20,6 +21,12 @@ def pictures_in(folder: str, flag: str) -> list[Path]:
     if found := find_pictures(path) if path.is_dir() else []:
         return found
     raise UserError(f"--{flag}={folder} is not a folder with pictures. Give one.")
+
+
+def style_name(painting: Path) -> str:
+    """The file's name, without the signs that `--style` reads."""
+    name = unicodedata.normalize("NFC", painting.stem.encode(errors="replace").decode())
+    return name.replace(",", "_").replace(":", "_").strip()
 
 
 def read_paintings(paths: Sequence[Path], size: int, reader: PictureReader) -> list[bytes]:

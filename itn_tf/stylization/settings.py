@@ -1,15 +1,11 @@
 """The settings of `style`."""
 
-from dataclasses import dataclass
-
-from itn_tf.runs.settings import reduced_precision, strategies
+from itn_tf.runs.settings import reduced_precision, seeding, strategies
 from itn_tf.settings import REQUIRED, Settings, setting
 
 _BANK = "A folder that `style bank` made; by default, the bank that comes with itn_tf."
-_VGG = "VGG-16 for the loss: a hub name, or a .safetensors file under PyTorch's names."
 
 
-@dataclass(frozen=True, kw_only=True)
 class Recipe(Settings):
     """What a bank's styles mean. A new style is learned under the same."""
 
@@ -26,8 +22,17 @@ class Recipe(Settings):
     style_weight: float = setting(5.0, "The weight of the style loss beside the content loss.")
 
 
-@dataclass(frozen=True, kw_only=True)
-class StyleBankSettings(Settings):
+class Descent(Settings):
+    steps: int = setting(200, "Training steps.", least=1)
+    batch_size: int = setting(2, "Crops in a step.", least=1)
+    vgg: str = setting(
+        "timm/vgg16.tv_in1k", "VGG-16 for the loss: a hub name or a file.", location=True
+    )
+    seed: int = seeding()
+    bfloat16: bool = reduced_precision()
+
+
+class StyleBankSettings(Descent):
     styles: str = setting(REQUIRED, "A folder of paintings, one for each style.", location=True)
     content: str = setting(REQUIRED, "A folder of photographs.", location=True)
     out: str = setting(REQUIRED, "The bank's folder: new, empty, or its own.", location=True)
@@ -37,14 +42,10 @@ class StyleBankSettings(Settings):
     steps: int = setting(12000, "Training steps.", least=1)
     batch_size: int = setting(4, "Crops in a step, over all replicas.", least=1)
     learning_rate: float = setting(6e-3, "Adam's peak rate, between a warm-up and a cosine decay.")
-    vgg: str = setting("timm/vgg16.tv_in1k", _VGG, location=True)
-    seed: int = setting(0, "Seeds weights and batches.", most=2**31 - 1)
-    bfloat16: bool = reduced_precision()
     strategy: str = strategies()
 
 
-@dataclass(frozen=True, kw_only=True)
-class StyleLearnSettings(Settings):
+class StyleLearnSettings(Descent):
     out: str = setting(REQUIRED, "The new style's folder.", location=True)
     bank: str = setting("", _BANK, location=True)
     method: str = setting(
@@ -56,15 +57,9 @@ class StyleLearnSettings(Settings):
     content: str = setting(
         "", "Photographs to learn on; by default, the bank's paintings.", location=True
     )
-    steps: int = setting(200, "Training steps.", least=1)
-    batch_size: int = setting(2, "Crops in a step.", least=1)
     learning_rate: float | None = setting(None, "Adam's peak rate; each method has its own.")
-    vgg: str = setting("timm/vgg16.tv_in1k", _VGG, location=True)
-    seed: int = setting(0, "Seeds the batches.", most=2**31 - 1)
-    bfloat16: bool = reduced_precision()
 
 
-@dataclass(frozen=True, kw_only=True)
 class StyleApplySettings(Settings):
     style: str = setting(
         REQUIRED, "A folder of `style learn`, a name in the bank, or a blend: ONE:0.7,OTHER:0.3."
@@ -73,7 +68,6 @@ class StyleApplySettings(Settings):
     bank: str = setting("", _BANK)
 
 
-@dataclass(frozen=True, kw_only=True)
 class StyleExportSettings(Settings):
     out: str = setting(REQUIRED, "A TF Serving base path, which gets the next numbered version.")
     bank: str = setting("", _BANK)

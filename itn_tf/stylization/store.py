@@ -1,6 +1,5 @@
 """Styles on disk. A bank and a learned style are one format: a network, and one or more styles."""
 
-import hashlib
 import json
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,13 +8,13 @@ from typing import Self
 import numpy as np
 
 from itn_tf.errors import UserError
-from itn_tf.files import read_arrays, reading, write_arrays
-from itn_tf.runs.folder import FolderFormat
+from itn_tf.files import digest, read_arrays, reading, write_arrays
+from itn_tf.runs.folder import EXPORT, FolderFormat
 from itn_tf.stylization.network import stages
 from itn_tf.stylization.settings import Recipe
 
-STYLES = FolderFormat("styles", version=1)
 WEIGHTS = "styles.npz"
+STYLES = FolderFormat("styles", version=1, results=(EXPORT, WEIGHTS))
 SHIPPED = Path(__file__).with_name("bank")
 
 
@@ -32,9 +31,6 @@ class Styles:
     def by_layer(self, table: np.ndarray) -> list[np.ndarray]:
         """`[..., C]` cut into one part for each layer."""
         return np.split(table, np.cumsum([kernel.shape[3] for kernel in self.kernels])[:-1], -1)
-
-    def network_digest(self) -> str:
-        return hashlib.sha256(b"".join(map(np.ndarray.tobytes, self.kernels))).hexdigest()[:16]
 
     def only(self, name: str) -> Self:
         row = self.names.index(name)
@@ -53,7 +49,7 @@ class Styles:
 def load_styles(folder: str | Path = "") -> Styles:
     """The styles of a folder of `style bank` or `style learn`; by default, the shipped ones."""
     folder = Path(folder or SHIPPED).expanduser()
-    STYLES.identity(folder)
+    STYLES.manifest(folder)
     if not (folder / WEIGHTS).exists():
         raise UserError(f"{folder} has not finished. Run its command again to resume it.")
     with reading(folder / WEIGHTS, "It is damaged; delete it and run its command again."):
@@ -73,7 +69,7 @@ def choose_styles(text: str, bank: str) -> tuple[Styles, np.ndarray]:
     is_one = Path(text).expanduser().is_dir()
     terms = [(text, 1.0)] if is_one else [_term(part.strip()) for part in text.split(",")]
     parts = [_style(name, bank) for name, _ in terms]
-    if len({part.network_digest() for part in parts}) > 1:
+    if len({digest(*part.kernels) for part in parts}) > 1:
         raise UserError(f"--style={text} mixes styles of different banks. Give one --bank for all.")
     weights = np.array([weight for _, weight in terms])
     if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.sum() > 0):
@@ -96,7 +92,7 @@ def _term(text: str) -> tuple[str, float]:
 
 
 def _style(name: str, bank: str) -> Styles:
-    is_folder = STYLES.manifest(Path(name).expanduser()).is_file()
+    is_folder = STYLES.holds(name)
     styles = load_styles(name if is_folder else bank)
     if is_folder and len(styles.names) == 1:
         return styles

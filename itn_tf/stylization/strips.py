@@ -10,10 +10,9 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from itn_tf.backbones.normalization import normalised
 from itn_tf.data.pixels import as_pixels, as_rgb, centred
-from itn_tf.networks.normalization import batch_normalised
-from itn_tf.stylization.network import Stage, large_enough, stages, stylise_whole
-from itn_tf.stylization.normalization import neutral
+from itn_tf.stylization.network import Stage, large_enough, neutral, stages, stylise_whole
 from itn_tf.stylization.store import Styles
 
 STRIP_PIXELS = 2**17
@@ -63,7 +62,7 @@ def _next_layer(
 ) -> _Layer:
     """It stores the convolution, and normalises that as it is read."""
     sides = stage.output_side(layer.sides[0]), stage.output_side(layer.sides[1])
-    stored, (mean, variance) = _convolved(layer, stage, kernel, sides)
+    stored, statistics = _convolved(layer, stage, kernel, sides)
 
     def read(rows: slice) -> tf.Tensor:
         parts = [
@@ -71,7 +70,7 @@ def _next_layer(
             for own, strip in stored
             if own.start < rows.stop and rows.start < own.stop
         ]
-        x = batch_normalised(tf.cast(tf.concat(parts, 1), tf.float32), mean, variance, *affine)
+        x = normalised(tf.cast(tf.concat(parts, 1), tf.float32), statistics, affine)
         return stage.activate(x, skipped.read(rows) if skipped else None)
 
     return _Layer(sides, read)

@@ -3,8 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
+import numpy as np
 import tensorflow as tf
 
+from itn_tf.data.batches import in_batches
+from itn_tf.data.pixels import centred, to_pixels
+from itn_tf.data.stored import Images
 from itn_tf.errors import UserError
 from itn_tf.warps.affine import Affine
 from itn_tf.warps.cpab import CPAB
@@ -93,6 +97,12 @@ class Warp:
             return self(images, amounts)
         rows = tf.range(1 << (count - 1).bit_length()) % count
         return self._forwards(tf.gather(images, rows), tf.gather(amounts, rows))[:count]
+
+    def pixels(self, images: Images, amounts: np.ndarray) -> np.ndarray:
+        """The warp of any number of uint8 images."""
+        return in_batches(
+            lambda x, a: to_pixels(self.for_any_batch(centred(x), a)), images, amounts
+        )
 
     def _gradient(self, images: tf.Tensor, amounts: tf.Tensor, upstream: tf.Tensor) -> tf.Tensor:
         with tf.GradientTape() as tape:

@@ -1,6 +1,5 @@
 """How far images may be warped."""
 
-from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 from itn_tf.settings import Settings, setting
@@ -35,7 +34,6 @@ def families(*default: str) -> Any:
     return setting(default, "Families of warps, between commas.", choices=WARP_NAMES)
 
 
-@dataclass(frozen=True, kw_only=True)
 class WarpSettings(Settings):
     """A range of `None` is open: ITN learns it, and anything else takes the usual one."""
 
@@ -77,9 +75,6 @@ class WarpSettings(Settings):
     def open_ranges(self) -> list[str]:
         return [name for name in self.ranges() if getattr(self, name) is None]
 
-    def having(self, ranges: dict[str, Any]) -> Self:
-        return replace(self, **ranges)
-
     def widened(self, factor: float) -> Self:
         """With each stated `max_` range that many times as wide, as far as it may go."""
         limits = {field.name: field.metadata["range"][1] for field in self.declared()}
@@ -88,4 +83,4 @@ class WarpSettings(Settings):
             for name, value in self.ranges().items()
             if name.startswith("max_") and getattr(self, name) is not None
         }
-        return self.having(wider)
+        return self.having(**wider)

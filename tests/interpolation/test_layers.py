@@ -4,9 +4,9 @@ import pytest
 from keras import layers
 
 from itn_tf import PCBN, ComBN, interpolate_network
+from itn_tf.backbones.normalization import norms_of
 from itn_tf.data.pixels import centred
-from itn_tf.networks.normalization import batch_norms
-from itn_tf.runs.team import make_strategy
+from itn_tf.runs.cluster import make_strategy
 
 IMAGES = np.random.default_rng(0).normal(size=(16, 8, 8, 2)).astype("float32")
 
@@ -19,7 +19,7 @@ def users_network(seed):
     x = layers.Dense(7)(layers.Flatten()(layers.ReLU()(inner(x))))
     network = keras.Model(inputs, layers.BatchNormalization(epsilon=0.1)(x))
     random = np.random.default_rng(seed)
-    for norm in batch_norms(network):
+    for norm in norms_of(network):
         norm.set_weights([random.uniform(0.5, 1.5, w.shape) for w in norm.get_weights()])
     return network
 
@@ -89,7 +89,7 @@ def test_layers_over_a_bank_agree_with_its_components(bank, digits):
     converted = interpolate_network(bank.template, bank.affines)
     for mixture in converted.trainable_weights:
         mixture.assign(np.eye(6)[2])
-    expected = bank.network.run(images, bank.affines[2]).features
+    expected = bank.embed(images, bank.affines[2])["features"]
     np.testing.assert_allclose(converted(centred(images)), expected, atol=1e-4)
 
 
@@ -97,3 +97,14 @@ def test_components_of_another_network_are_refused(bank):
     for components in ([bank.template], bank.affines, []):
         with pytest.raises(ValueError, match=r"omponent|not like"):
             interpolate_network(users_network(0), components)
+
+
+def test_layer_normalisation_interpolates_as_batch_normalisation_does(tmp_path):
+    network = keras.Sequential([keras.Input((5,)), layers.LayerNormalization()])
+    table = np.random.default_rng(0).normal(size=(3, 2, 5)).astype("f")
+    interpolate_network(network, table).save(tmp_path / "m.keras")
+    network.set_weights(table.mean(0))
+    x = IMAGES.reshape(-1, 8)[:, :5]
+    np.testing.assert_allclose(
+        keras.saving.load_model(tmp_path / "m.keras")(x), network(x), atol=1e-5
+    )

@@ -6,9 +6,10 @@ import tensorflow as tf
 from itn_tf import ITN, train_classifier
 from itn_tf.cli import parse_flags
 from itn_tf.data.pixels import centred
+from itn_tf.files import read_arrays
 from itn_tf.introspection.negatives import Positives
-from itn_tf.introspection.settings import TrainSettings
-from itn_tf.runs.checkpoint import read_state
+from itn_tf.runs.checkpoint import variables_of
+from itn_tf.training.settings import TrainSettings
 from tests.helpers import ROOT, tiny_backbone
 
 
@@ -25,9 +26,9 @@ def test_each_baseline_learns_digits_and_learns_from_its_own_images(digits, meth
     samples = model.source.samples(8).numpy()
     assert np.abs(samples - first).mean() > 0.05 and samples.std(0).mean() > 0.02
 
-    lesson = model.source.teach(model.classifier, *positives(images))
-    assert max(np.abs(gradient).max() for gradient in lesson.gradients[:3]) > 0
-    has_gan = any(name.startswith("generator_optimizer") for name in read_state(model))
+    update = model.source.update(model.classifier, *positives(images))
+    assert max(np.abs(gradient).max() for gradient in update.gradients[:3]) > 0
+    has_gan = any(name.startswith("generator_optimizer") for name in variables_of(model))
     assert has_gan == ("gan" in method or "gatn" in method)
 
 
@@ -40,4 +41,7 @@ def test_the_papers_literal_settings_train(small_npz, tmp_path):
     flags = [f"--flagfile={ROOT}/configs/paper_literal.flags", f"--data={small_npz}"]
     flags += [f"--out={tmp_path}", "--steps=40", "--langevin_steps=2", "--per_class=20"]
     metrics = train_classifier(**parse_flags(TrainSettings, flags)[0].flat())
-    assert metrics["test_error"] < 0.8 and metrics["ranges"]["max_rotation"] == 20
+    assert metrics["test_error"] < 0.5 and metrics["ranges"]["max_rotation"] == 20
+    # The pool's two counters, then the optimisers': 64 fresh chains on every step.
+    state = read_arrays(tmp_path / "checkpoints" / "last.npz")
+    assert [int(v) for v in state.values() if v.dtype.kind == "i"][:4] == [40 * 64, 40, 40, 40]

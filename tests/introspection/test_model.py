@@ -11,7 +11,7 @@ from itn_tf.data.pixels import centred
 from itn_tf.introspection import losses
 from itn_tf.introspection.adversary import warp_amounts
 from itn_tf.runs import replicas
-from itn_tf.runs.team import make_strategy
+from itn_tf.runs.cluster import make_strategy
 from tests.helpers import tiny_backbone
 
 SEED = tf.constant([3, 4])
@@ -114,7 +114,7 @@ def test_the_adversary_raises_the_loss_and_only_its_penalty_keeps_warps_varied(d
     trained.fit(images, labels, epochs=2, verbose=0)
     results = {}
     for name, settings in {
-        "default": {"adversary_penalty": 1},
+        "default": {},
         "literal": {"adversary_penalty": 0},
     }.items():
         model = build(

@@ -14,7 +14,7 @@ from tests.helpers import checkpoint_always
 
 KILLS = int(os.environ.get("KILLS", 2))
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(["itn_tf.introspection.training", "itn_tf.interpolation.building"])
+PROCESSES.set_forkserver_preload(["itn_tf.training.job", "itn_tf.fewshot.building"])
 
 
 def attempt(name, flags, seconds=None):

@@ -8,11 +8,12 @@ from tensorboard.backend.event_processing.plugin_event_accumulator import EventA
 from itn_tf import DivergenceError, UserError, load_classifier, train_classifier
 from itn_tf.cli import parse_flags
 from itn_tf.files import read_arrays
-from itn_tf.introspection import training
-from itn_tf.introspection.settings import TrainSettings
 from itn_tf.runs import loop
-from itn_tf.runs.checkpoint import checkpoint_path
-from itn_tf.runs.folder import RUN
+from itn_tf.runs.checkpoint import CHECKPOINT
+from itn_tf.runs.folder import Output
+from itn_tf.runs.run import RUN
+from itn_tf.training import descent
+from itn_tf.training.settings import TrainSettings
 from tests.helpers import write_pictures
 
 SMALL = {"steps": 50, "batch_size": 16, "chains": 4, "pool_size": 8, "langevin_steps": 3}
@@ -21,7 +22,7 @@ SMALL |= {"warp": "affine", "per_class": 20}
 
 def checkpoint(run):
     """Every stored array, and the progress."""
-    arrays = read_arrays(checkpoint_path(run))
+    arrays = read_arrays(run / CHECKPOINT)
     return arrays, json.loads(str(arrays.pop("progress")))
 
 
@@ -52,7 +53,7 @@ def test_its_flagfile_names_the_same_run(trained_run):
 def test_a_resumed_run_equals_an_unbroken_one(small_npz, tmp_path, monkeypatch, strategy):
     flags = SMALL | {"data": small_npz, "strategy": strategy, "standard_shift": 1}
     train_classifier(out=tmp_path / "whole", **flags)
-    rows, asked = training.batch_rows, []
+    rows, asked = descent.batch_rows, []
 
     def interrupted(count, size, seed, step):
         asked.append(step)
@@ -61,7 +62,7 @@ def test_a_resumed_run_equals_an_unbroken_one(small_npz, tmp_path, monkeypatch, 
             raise KeyboardInterrupt
         return rows(count, size, seed, step)
 
-    monkeypatch.setattr(training, "batch_rows", interrupted)
+    monkeypatch.setattr(descent, "batch_rows", interrupted)
     with pytest.raises(KeyboardInterrupt):
         train_classifier(out=tmp_path / "broken", **flags)
     train_classifier(out=tmp_path / "broken", **flags)
@@ -102,12 +103,12 @@ def test_an_out_that_holds_anything_else_is_refused_and_untouched(trained_run, s
 
 
 def test_two_runs_cannot_share_a_folder(tmp_path):
-    with RUN.claim(tmp_path, {}), pytest.raises(UserError, match="in use"):
+    with Output(RUN, str(tmp_path)).claim({}), pytest.raises(UserError, match="in use"):
         train_classifier(data="sample", out=tmp_path)
 
 
 def test_a_run_from_a_newer_release_is_refused(tmp_path):
-    (tmp_path / "run.json").write_text('{"version": 2}')
+    (tmp_path / "run.json").write_text('{"version": 3}')
     with pytest.raises(UserError, match="newer itn_tf"):
         load_classifier(tmp_path)
 

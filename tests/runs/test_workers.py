@@ -12,18 +12,18 @@ import pytest
 
 from itn_tf import Bank, UserError, build_bank, load_classifier
 from itn_tf.files import read_arrays
-from itn_tf.runs.checkpoint import checkpoint_path
-from itn_tf.runs.team import make_strategy
+from itn_tf.runs.checkpoint import CHECKPOINT
+from itn_tf.runs.cluster import make_strategy
 from tests.helpers import command_line
 
 # Trains as the command does, and leaves this worker's weights and one step's warps to compare.
 WORKER = """
 import sys, numpy as np, tensorflow as tf
-from itn_tf.introspection import training
+from itn_tf.training import descent, job
 from itn_tf.runs import loop, replicas
 
 data, out, record, stop = sys.argv[1:]
-loop.CHECKPOINT_SECONDS, fit, rows = 0, training.fit, training.batch_rows
+loop.CHECKPOINT_SECONDS, fit, rows = 0, job.descend, descent.batch_rows
 
 def stalling(count, size, seed, step):
     if step == int(stop):
@@ -39,8 +39,8 @@ def recording(*arguments):
     np.savez(record, *model.get_weights(), warped=warped)
     return model, progress
 
-training.fit, training.batch_rows = recording, stalling
-training.train_classifier(
+job.descend, descent.batch_rows = recording, stalling
+job.train_classifier(
     data=data, out=out, strategy="mirrored", per_class=10, steps=14, batch_size=8, chains=2,
     negatives_every=3, warp="affine",
 )
@@ -94,9 +94,7 @@ def test_two_workers_warp_differently_agree_on_weights_and_resume(small_npz, tmp
     finished(lines("whole"), cluster())
     with started(lines("broken", stop=8), cluster()) as processes:
         assert processes[0].stdout.readline() == "stalled\n"
-    assert (
-        json.loads(str(read_arrays(checkpoint_path(tmp_path / "broken0"))["progress"]))["step"] == 8
-    )
+    assert json.loads(str(read_arrays(tmp_path / "broken0" / CHECKPOINT)["progress"]))["step"] == 8
     finished(lines("broken", stop=2), cluster())  # It would stall if it began again.
 
     chief, other, resumed = (

@@ -168,7 +168,7 @@ print(json.dumps(np.stack(results).tolist()))
     # Folded, each BN layer's four vectors are one bias.
     assert (
         sum(np.prod(shape) for _, shape in stored if shape)
-        == classifier.count_params() - 4 * 3 * 64 - 1
+        == classifier.count_params() - 4 * 3 * 64
     )
     graph = (export / "saved_model.pb").read_bytes()
     assert b"XlaCallModule" not in graph and b"CustomGradient" not in graph

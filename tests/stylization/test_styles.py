@@ -9,10 +9,9 @@ from safetensors.numpy import save_file
 from itn_tf import ComIN, UserError, apply_style, export_styles, learn_style, train_styles
 from itn_tf.data.pixels import as_pixels, centred
 from itn_tf.runs import loop
-from itn_tf.stylization import strips, training
-from itn_tf.stylization.learning import closest_mixture
-from itn_tf.stylization.network import stylise
-from itn_tf.stylization.normalization import conditional_norm
+from itn_tf.stylization import painter, strips
+from itn_tf.stylization.network import conditional_norm, stylise
+from itn_tf.stylization.new_style import closest_mixture
 from itn_tf.stylization.perceptual import gram
 from itn_tf.stylization.store import SHIPPED, choose_styles, load_styles
 from tests.helpers import command, encoded, photo, write_pictures
@@ -63,7 +62,7 @@ def test_each_style_takes_its_paintings_colour_and_a_blend_lies_between(small_ba
 
 
 def test_a_resumed_bank_equals_an_unbroken_one(flags, small_bank, tmp_path, monkeypatch):
-    crops, asked = training.random_crops, []
+    crops, asked = painter.random_crops, []
 
     def interrupted(*arguments):
         asked.append(arguments[-1])
@@ -72,7 +71,7 @@ def test_a_resumed_bank_equals_an_unbroken_one(flags, small_bank, tmp_path, monk
             raise KeyboardInterrupt
         return crops(*arguments)
 
-    monkeypatch.setattr(training, "random_crops", interrupted)
+    monkeypatch.setattr(painter, "random_crops", interrupted)
     with pytest.raises(KeyboardInterrupt):
         train_styles(out=tmp_path, **flags)
     train_styles(out=tmp_path, **flags)
@@ -89,7 +88,8 @@ def test_a_new_style_is_learned_on_the_unchanged_network(flags, small_bank, tmp_
     bank, style = load_styles(small_bank), load_styles(tmp_path / "style")
     colours = [mean_colour(style, [1]), *(mean_colour(bank, weights) for weights in np.eye(3))]
     gaps = np.linalg.norm(np.subtract(colours, (140, 140, 30)), axis=1)
-    assert gaps[0] < 0.8 * gaps[1:].min() and style.network_digest() == bank.network_digest()
+    assert gaps[0] < 0.8 * gaps[1:].min()
+    np.testing.assert_equal(style.kernels, bank.kernels)
     known, new = (
         styles.by_layer(styles.table)[5].reshape(len(styles.names), -1) for styles in (bank, style)
     )

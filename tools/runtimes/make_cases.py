@@ -12,7 +12,7 @@ from PIL import Image
 
 import itn_tf
 from itn_tf.data.sources import SAMPLE
-from itn_tf.stylization.normalization import ConditionalNorm
+from itn_tf.stylization.network import conditional_norm
 from itn_tf.warps.sampler import sample
 
 
@@ -57,11 +57,10 @@ def operations(folder: Path) -> None:
         tape.watch([images, points])
         sampled = sample(images, points[:, None, :, 0], points[:, None, :, 1])[:, 0]
     by_image, by_point = tape.gradient(sampled, [images, points], weights)
-    norm, affine = ConditionalNorm(styles=1, channels=4), random.normal(size=(1, 2, 4))
-    norm.set_weights([affine])
+    affine = random.normal(size=(1, 2, 4)).astype(np.float32)
     with tf.GradientTape() as tape:
         tape.watch(images)
-        normalised = norm(images, tf.ones((3, 1)))
+        normalised = conditional_norm(images, affine, tf.ones((3, 1)))
     found = {"sampled": sampled, "by_image": tf.convert_to_tensor(by_image), "by_point": by_point}
     found |= {"normalised": normalised, "by_input": tape.gradient(normalised, images, images**2)}
     given = {"images": images, "points": points, "weights": weights, "affine": affine[0]}

@@ -3,7 +3,7 @@ OTHER := $(CURDIR)/build/runtimes
 CASES := $(OTHER)/cases
 QUIET := TF_CPP_MIN_LOG_LEVEL=2
 
-.PHONY: cases addons c-api
+.PHONY: cases addons c-api pretrained
 
 cases: install
 	rm -rf $(CASES)
@@ -15,7 +15,11 @@ addons: cases $(OTHER)/tf2.15/installed
 c-api: cases $(OTHER)/run_saved_model
 	$(QUIET) $(BIN)/python tools/runtimes/check_c_api.py $(CASES) $(OTHER)/run_saved_model
 
-$(OTHER)/tf2.15/installed: tools/runtimes/requirements.txt
+pretrained: install $(OTHER)/torch/installed
+	$(OTHER)/torch/bin/python tools/runtimes/torch_features.py $(DATA)/content $(OTHER)/features.npz
+	$(QUIET) $(BIN)/python tools/runtimes/check_pretrained.py $(OTHER)/features.npz
+
+$(OTHER)/%/installed: tools/runtimes/%-requirements.txt
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile -r $<
 	touch $@

@@ -13,7 +13,6 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +28,6 @@ _FEWEST_ROUNDS, _MOST_ROUNDS, _ENOUGH_SECONDS = 3, 7, 5
 _KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**34)}
 
 
-@dataclass(frozen=True, kw_only=True)
 class BenchmarkSettings(Settings):
     data: str = setting(REQUIRED, "A folder with the files that docs/results.md lists.")
     out: str = setting(REQUIRED, "The folder for the tables, and for 3 GB of inputs.")

@@ -18,14 +18,13 @@ from itn_tf.data.batches import batch_rows
 from itn_tf.data.labelled import Labelled
 from itn_tf.data.pixels import centred
 from itn_tf.data.sources import read_source
-from itn_tf.interpolation.network import Network
 from itn_tf.introspection.pool import Pool
-from itn_tf.introspection.settings import PHOTOGRAPH_BACKBONE, TrainSettings
-from itn_tf.introspection.training import build_model
 from itn_tf.runs.loop import compiled_step
 from itn_tf.runs.precision import bfloat16_convolutions
 from itn_tf.stylization.store import load_styles
 from itn_tf.stylization.strips import stylise_picture
+from itn_tf.training.descent import build_model
+from itn_tf.training.settings import RESNET, TrainSettings
 from itn_tf.warps.families import Warp
 from itn_tf.warps.settings import EXTENTS, WarpSettings
 
@@ -36,9 +35,9 @@ def step(network: str, side: int, batch: int, method: str = "itn") -> Work:
     """A default step with the usual ranges, over one round of pseudo-negatives."""
     data = Labelled(pictures(side, batch), np.arange(batch) % 10, tuple("0123456789"))
     flags = {name: extent.usual for name, extent in EXTENTS.items()} | {"range_margin": 1}
-    backbone = PHOTOGRAPH_BACKBONE if network == "resnet18" else network
+    backbone = RESNET if network == "resnet18" else network
     settings = TrainSettings.create(data="-", out="-", backbone=backbone, method=method, **flags)
-    model = build_model(TrainSettings.create(**settings.filled(10**6, side > 96)), data)
+    model = build_model(settings.filled(10**6, side > 96), data)
     compiled, steps = compiled_step(model), range(settings.itn.negatives.negatives_every)
 
     def out_of_reach(pool: Pool, *_: tf.Tensor) -> tf.Tensor:
@@ -82,7 +81,7 @@ def bank(classes: int) -> Work:
 def combn(network: str, side: int, batch: int, components: int) -> Work:
     """The layer in a user's own Keras model, in float32."""
     template = itn_tf.load_classifier(made(f"{network}_{side}")).backbone
-    own = Network(template).affine
+    own = template.affine()
     table = own + np.random.default_rng(0).normal(0, 0.1, (components, *own.shape))
     model = keras.Sequential([itn_tf.interpolate_network(template, table), keras.layers.Dense(2)])
     model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))

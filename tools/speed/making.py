@@ -12,7 +12,7 @@ from samples import basis_path, cifar100, data_folder, made, pictures
 import itn_tf
 from itn_tf.data.pictures import decode, find_pictures
 from itn_tf.files import replacing
-from itn_tf.introspection.settings import PHOTOGRAPH_BACKBONE
+from itn_tf.training.settings import RESNET
 from itn_tf.warps.tessellation import field_basis
 
 sys.path.append(str(Path(__file__).parents[1]))
@@ -54,7 +54,7 @@ def runs() -> None:
         if not (run / "plain").exists():
             count = 100 if side > 96 else 1000
             np.savez(f"{run}.npz", x_train=pictures(side, count), y_train=np.arange(count) % 10)
-            backbone = PHOTOGRAPH_BACKBONE if network == "resnet18" else network
+            backbone = RESNET if network == "resnet18" else network
             flags = {"backbone": backbone, "method": "plain", "steps": 10}
             itn_tf.train_classifier(data=f"{run}.npz", out=run, **flags)
             Image.fromarray(pictures(side, 1).squeeze()).save(run / "picture.jpg")

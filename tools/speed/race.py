@@ -13,11 +13,12 @@ from samples import made
 
 from itn_tf.cli import parse_flags
 from itn_tf.data.batches import batch_rows
-from itn_tf.introspection.finishing import error_on
-from itn_tf.introspection.settings import TrainSettings
-from itn_tf.introspection.training import build_model, prepare
+from itn_tf.evaluation.measures import error_rate
 from itn_tf.runs.loop import compiled_step
 from itn_tf.runs.precision import bfloat16_convolutions
+from itn_tf.training.descent import build_model
+from itn_tf.training.job import prepare
+from itn_tf.training.settings import TrainSettings
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 TARGET, HANDICAP, STEPS = 0.02, 10, 1500
@@ -44,7 +45,10 @@ def race(name: str, seed: int, allowed: float = math.inf) -> float:
             float(step((data.train.images[rows], data.train.labels[rows]))["loss"])
         steps, seconds = steps + 1, seconds + time.perf_counter() - started
         if seconds >= min(checked + _SECONDS_BETWEEN_CHECKS, allowed) or steps == STEPS:
-            error, checked = min(error, error_on(model.classifier, data.validation)), seconds
+            error, checked = (
+                min(error, error_rate(model.classifier.probabilities, data.validation)),
+                seconds,
+            )
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     print(f"| {name} | {seconds:.0f} s | {steps:,} | {error:.2%} | {megabytes:,.0f} MB |")
     return seconds

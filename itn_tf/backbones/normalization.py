@@ -1,0 +1,61 @@
+"""Normalisation layers: a fast batch normalisation (BN), and any BN as a scale and shift."""
+
+from functools import partial
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+
+def normalised(inputs: tf.Tensor, statistics: Any, affine: Any, epsilon: float = 1e-5) -> tf.Tensor:
+    """γ·(x − mean)/√(variance + ε) + β, from the pairs (mean, variance) and (γ, β)."""
+    mean, variance, gamma, beta = map(tf.convert_to_tensor, (*statistics, *affine))
+    # With `[C]` vectors, this and its gradient are one operation each. On a GPU, that gradient
+    # refuses to run under op determinism, which the commands turn on.
+    if (len(inputs.shape), len(mean.shape)) == (4, 1) and not tf.config.get_visible_devices("GPU"):
+        fused = partial(tf.compat.v1.nn.fused_batch_norm, epsilon=epsilon, is_training=False)
+        return fused(inputs, gamma, beta, mean, variance)[0]
+    scale = gamma * tf.math.rsqrt(variance + epsilon)
+    return inputs * tf.cast(scale, inputs.dtype) + tf.cast(beta - scale * mean, inputs.dtype)
+
+
+def scale_and_shift(layer: keras.layers.BatchNormalization) -> tuple[tf.Tensor, tf.Tensor]:
+    """`(s, t)` such that the layer computes `s·x + t` under its running statistics."""
+    scale = tf.math.rsqrt(layer.moving_variance + layer.epsilon)
+    if layer.scale:
+        scale *= layer.gamma
+    shift = -scale * layer.moving_mean
+    return scale, shift + layer.beta if layer.center else shift
+
+
+@keras.saving.register_keras_serializable("itn_tf")
+class FusedBatchNorm(keras.layers.BatchNormalization):
+    """Batch normalisation of `[N, H, W, C]` in TensorFlow's fused kernel, with PyTorch's defaults.
+
+    Keras's own layer is many separate operations, which slow a ResNet's step on a CPU.
+    """
+
+    def __init__(self, momentum: float = 0.9, epsilon: float = 1e-5, **kwargs: Any) -> None:
+        super().__init__(momentum=momentum, epsilon=epsilon, **kwargs)
+
+    def call(self, inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
+        if not (training and self.trainable):
+            statistics = self.moving_mean, self.moving_variance
+            return normalised(inputs, statistics, (self.gamma, self.beta), self.epsilon)
+        outputs, mean, variance = tf.compat.v1.nn.fused_batch_norm(
+            inputs, self.gamma.value, self.beta.value, epsilon=self.epsilon
+        )
+        for running, batch in ((self.moving_mean, mean), (self.moving_variance, variance)):
+            running.assign(self.momentum * running + (1 - self.momentum) * batch)
+        return outputs
+
+
+def leaves(network: keras.Layer) -> list[keras.Layer]:
+    """A network's layers in order, with those of nested models in their place."""
+    is_model = isinstance(network, keras.Model)
+    return [leaf for layer in network.layers for leaf in leaves(layer)] if is_model else [network]
+
+
+def norms_of(network: keras.Model) -> list[keras.Layer]:
+    kinds = keras.layers.BatchNormalization | keras.layers.LayerNormalization
+    return [layer for layer in leaves(network) if isinstance(layer, kinds)]

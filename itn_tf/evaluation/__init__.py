@@ -1,0 +1,1 @@
+"""The job of `evaluate`, and the measures that other jobs report."""

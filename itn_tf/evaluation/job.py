@@ -1,0 +1,109 @@
+"""Measures a SavedModel's error on clean, warped, relit and blurred images."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from itn_tf.data.labelled import Labelled
+from itn_tf.data.pixels import choose_shape, conform_array, is_large
+from itn_tf.data.sources import read_source, test_split
+from itn_tf.evaluation.comparison import compare
+from itn_tf.evaluation.measures import SWEEP, Warped, blur_errors, sweeps, under, warp_errors
+from itn_tf.evaluation.recall import assess
+from itn_tf.evaluation.report import Failures, evaluation_report
+from itn_tf.evaluation.settings import EvaluateSettings
+from itn_tf.evaluation.test_sets import make_test_set
+from itn_tf.runs.folder import FolderFormat, Metrics, Output
+from itn_tf.runs.progress import progress_bar
+from itn_tf.runs.report import Report
+from itn_tf.runs.run import RUN, load_statistics
+from itn_tf.serving.prediction import ServedClassifier
+from itn_tf.warps.families import Warp
+
+EVALUATION = FolderFormat("evaluation", version=1)
+_FAILURES = 20
+_LIGHTINGS = 4
+
+
+def evaluate_model(**flags: Any) -> dict[str, Any]:
+    """Does what `python -m itn_tf.evaluate` does, with its flags as keywords."""
+    settings = EvaluateSettings.create(**flags)
+    output = Output(EVALUATION, settings.out)
+    paths = list(filter(None, (settings.model, settings.baseline)))
+    models = list(map(ServedClassifier, paths))
+    found = [_read(settings, *pair) for pair in zip(models, paths, strict=True)]
+    learned = np.any([was_learned for _, was_learned in found], 0)
+    rows = np.flatnonzero(~learned | learned.all())
+    sets = [data[rows].renumbered(models[0].class_names, settings.data) for data, _ in found]
+    identity = {"models": [model.digest() for model in models], "images": sets[0].digest()}
+
+    def work() -> tuple[Metrics, Report]:
+        model, data = models[0], sets[0]
+        probabilities = model.probabilities(data.images)
+        assessed, sections = assess(data, lambda _: probabilities)
+        metrics = {"clean_error": assessed.pop("test_error"), "images": len(data)}
+        metrics["training_images"] = int(learned.sum())
+        metrics["training_images_left_out"] = not learned.all()
+        changed, failures = _under_changes(model, data, settings)
+        if settings.baseline:
+            names, before = models[1].class_names, models[1].probabilities(sets[1].images)
+            metrics["baseline"], compared = compare(data, probabilities, before, names)
+            sections = [*compared, *sections]
+        metrics |= changed | assessed
+        return metrics, evaluation_report(settings, metrics, data, failures, sections)
+
+    return output.produce(settings, identity | settings.flat(locations=False), work)
+
+
+def _read(
+    settings: EvaluateSettings, model: ServedClassifier, path: str
+) -> tuple[Labelled, np.ndarray]:
+    """The images as the model takes them, and whether its run learned from each."""
+    shape, is_plain = model.image_shape, settings.test_set == "none"
+    rule = (lambda _: shape) if is_plain else partial(choose_shape, size=None)
+    data = test_split(read_source(settings.data, rule, model.resize))
+    learned = np.isin(data.marks(), load_statistics(path).learned if RUN.holds(path) else [])
+    if not is_plain:
+        made = make_test_set(
+            settings.test_set, data.images[:], np.random.default_rng(settings.seed)
+        )
+        data = Labelled(conform_array(made, shape), data.labels, data.class_names, data.files)
+    return data, learned
+
+
+def _under_changes(
+    model: ServedClassifier, data: Labelled, settings: EvaluateSettings
+) -> tuple[dict[str, Any], Failures]:
+    random, ranges = np.random.default_rng(settings.seed), settings.warps
+    count = settings.warped_images or (60 if is_large(data.shape) else 1000)
+    some = data[random.permutation(len(data))[:count]]
+    swept = some[: max(20, count // 4)]
+    warp, lighting = Warp(ranges), Warp(ranges.having(warp="lighting"))
+    with progress_bar("Evaluating", 4, unit="part") as bar:
+        metrics: dict[str, Any] = {"warped_images": len(some), "sweep_amounts": SWEEP}
+        errors, corners = warp_errors(
+            model.probabilities, some, warp, settings.draws, settings.seed
+        )
+        bar.update(2)
+        lightings = random.choice([-1.0, 1.0], (_LIGHTINGS, len(lighting.parameters)))
+        relit = under(model.probabilities, some, lighting, lightings)
+        metrics |= errors | {"lighting_error": float(relit.wrong.mean())}
+        metrics |= blur_errors(model.probabilities, some, swept)
+        bar.update()
+        metrics["sweep_errors"] = sweeps(model.probabilities, swept, warp)
+        if "lighting" not in ranges.warp:
+            metrics["sweep_errors"] |= sweeps(model.probabilities, swept, lighting)
+        bar.update()
+    return metrics, _failures(warp, some, corners)
+
+
+def _failures(warp: Warp, data: Labelled, tried: Warped) -> Failures:
+    """The images whose worst warp makes the model surest of a wrong class."""
+    sureness = tried.probabilities.max(2) * tried.wrong
+    worst = sureness.argmax(0)
+    rows = np.argsort(-sureness.max(0), kind="stable")[:_FAILURES]
+    rows = rows[sureness[worst[rows], rows] > 0]
+    images = data.images[rows]
+    warped = warp.pixels(images, tried.amounts[worst[rows]]) if len(rows) else images
+    return Failures(data[rows], warped, tried.probabilities[worst[rows], rows])

@@ -1,0 +1,85 @@
+"""What to look at before a release: each class's recall, and the pictures that went wrong."""
+
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from itn_tf.data.labelled import Labelled
+from itn_tf.evaluation.measures import Probabilities
+from itn_tf.heads.calibration import calibration_error
+from itn_tf.runs.report import Section, small_grid_png
+
+_MOST_PICTURES = 60
+_MOST_NAMES = 2000
+
+
+def recalls(data: Labelled, predicted: np.ndarray) -> dict[str, dict[str, Any]]:
+    """For each class that has images: their number, the share found, and Wilson's 95% interval."""
+    found = {}
+    for label in np.unique(data.labels):
+        right = predicted[data.labels == label] == label
+        low, high = stats.binomtest(int(right.sum()), len(right)).proportion_ci(method="wilson")
+        entry = {"images": len(right), "recall": right.mean(), "interval": [low, high]}
+        found[data.class_names[label]] = entry
+    return found
+
+
+def assess(data: Labelled, model: Probabilities) -> tuple[dict[str, Any], list[Section]]:
+    """Metrics and report sections for held-out images, of which there may be none."""
+    if not len(data):
+        return {}, []
+    probabilities = model(data.images)
+    predicted, names = probabilities.argmax(1), data.class_names
+    sureness, right = probabilities.max(1), predicted == data.labels
+    wrong = np.flatnonzero(~right)
+    wrong = wrong[np.argsort(-sureness[wrong], kind="stable")]
+    metrics: dict[str, Any] = {
+        "test_error": float(np.mean(~right)),
+        "calibration_error": calibration_error(sureness, right),
+        "recall": recalls(data, predicted),
+        "misclassified": [data.name(row) for row in wrong],
+    }
+    table: list[list[Any]] = [["Class", "Images", "Recall", "95% interval"]]
+    for name, own in sorted(metrics["recall"].items(), key=lambda item: item[1]["recall"]):
+        interval = "{:.0%} to {:.0%}".format(*own["interval"])
+        table.append([name, own["images"], f"{own['recall']:.1%}", interval])
+    text = "The share of each class that is found, worst first. Stated probabilities differ from "
+    text += f"the accuracy by {100 * metrics['calibration_error']:.1f} points on average."
+    answers = [[names[predicted[row]], f"{sureness[row]:.0%}"] for row in wrong]
+    return metrics, [
+        Section("Recall", text, table=table),
+        _confusion(data, predicted),
+        listing("Misclassified", data, wrong, ["Answer", "Probability"], answers),
+    ]
+
+
+def listing(
+    title: str, data: Labelled, rows: np.ndarray, header: list[str], cells: list[list[str]]
+) -> Section:
+    """Some images by name, each with its own `cells`. The first ones are shown."""
+    if not len(rows):
+        return Section(title, "None.")
+    table: list[list[Any]] = [["Image", "", "Class", *header]]
+    for place, (row, own) in enumerate(zip(rows[:_MOST_NAMES], cells, strict=False)):
+        picture = small_grid_png(data.images[row][None, None]) if place < _MOST_PICTURES else ""
+        table.append([data.name(row), picture, data.class_names[data.labels[row]], *own])
+    text = f"{len(rows):,} of {len(data):,}."
+    text += " metrics.json names them all." * (len(rows) > _MOST_NAMES)
+    return Section(title, text, table=table)
+
+
+def _confusion(data: Labelled, predicted: np.ndarray) -> Section:
+    """Above 40 classes, only its part for the 40 with the most mistakes."""
+    names = data.class_names
+    counts = np.zeros((len(names),) * 2, int)
+    np.add.at(counts, (data.labels, predicted), 1)
+    shades = counts / np.maximum(1, counts.sum(1, keepdims=True))
+    mistakes = counts.sum(0) + counts.sum(1) - 2 * counts.diagonal()
+    shown = np.sort(np.argsort(-mistakes, kind="stable")[:40])
+    table = [["", *(names[i] for i in shown)]]
+    table += [[names[i], *(count or "" for count in counts[i, shown])] for i in shown]
+    text = "Rows are true classes and columns are predictions."
+    if len(shown) < len(names):
+        text += f" These are the {len(shown)} of {len(names)} classes that are most confused."
+    return Section("Confusion matrix", text, table=table, shades=shades[np.ix_(shown, shown)])

@@ -1,0 +1,154 @@
+"""From a folder of a few pictures to a run: of a run's classes and theirs, or of theirs alone."""
+
+import json
+import time
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from itn_tf.backbones.embedder import Embedder
+from itn_tf.data.labelled import Labelled
+from itn_tf.data.pixels import conform_array
+from itn_tf.data.sources import read_support, with_absolute_paths
+from itn_tf.errors import DivergenceError, UserError
+from itn_tf.evaluation.recall import assess
+from itn_tf.fewshot.bank import Bank
+from itn_tf.fewshot.learner import Learner
+from itn_tf.fewshot.methods import parse_method
+from itn_tf.fewshot.reports import adaptation_report
+from itn_tf.fewshot.settings import AdaptSettings
+from itn_tf.fewshot.support import Pictures, Support
+from itn_tf.heads.classifier import Classifier
+from itn_tf.heads.familiarity import familiarity_scores
+from itn_tf.heads.plda import PLDA
+from itn_tf.heads.statistics import ClassStatistics
+from itn_tf.runs.folder import Metrics, Output
+from itn_tf.runs.report import Report
+from itn_tf.runs.run import RUN, load_classifier, load_statistics, run_digest, save_run
+from itn_tf.warps.families import Warp
+from itn_tf.warps.settings import WarpSettings
+
+REST = "other"
+_VIEWS, _FEWEST_NEGATIVES, _FEWEST_SCORES = 6, 16, 50
+_BACKGROUND_CLASSES, _BACKGROUND_PICTURES = 50, 3000
+
+Adapted = tuple[Classifier, ClassStatistics, Metrics]
+
+
+def adapt_classifier(**flags: Any) -> Metrics:
+    """Does what `python -m itn_tf.adapt` does, with its flags as keywords; returns the metrics."""
+    settings = with_absolute_paths(AdaptSettings.create(**flags))
+    output, bank = Output(RUN, settings.out), Bank(settings.bank) if settings.bank else None
+    old = load_classifier(settings.model) if settings.model else None
+    start: Any = old or bank
+    shape = (old.backbone if old else start.template).image_shape
+    support, test = read_support(settings.support, settings.test_data, shape, start.resize)
+    names = _class_names(settings, old, support)
+    if not old and len(support.class_names) == 1:
+        test = replace(test, class_names=tuple(n if n in names else REST for n in test.class_names))
+    test = test.renumbered(names, settings.test_data or settings.support)
+    support = support.renumbered(names, settings.support) if old else support
+
+    def work() -> tuple[Metrics, Report]:
+        started = time.monotonic()
+        if old:
+            classifier, statistics, metrics = _extended(old, bank, support, settings)
+        else:
+            classifier, statistics, metrics = _from_bank(start, support, names, settings)
+        metrics["train_seconds"] = round(time.monotonic() - started, 2)
+        assessed, sections = assess(test, classifier.probabilities)
+        metrics |= {"train_images": len(support), "test_images": len(test)} | assessed
+        save_run(output.path, classifier, statistics)
+        return metrics, adaptation_report(settings, bank, support, statistics, metrics, sections)
+
+    identity = {"command": "adapt", "bank": bank and bank.digest(), "support": support.digest()}
+    identity |= {"model": old and run_digest(settings.model, old), "test images": test.digest()}
+    return output.produce(settings, identity | settings.flat(locations=False), work)
+
+
+def _class_names(settings: AdaptSettings, old: Classifier | None, new: Labelled) -> tuple[str, ...]:
+    if not old:
+        if new.class_names == (REST,):
+            raise UserError(
+                f'A class alone is told from "{REST}". Rename it in {settings.support}.'
+            )
+        return (*new.class_names, REST) if len(new.class_names) == 1 else new.class_names
+    if len(load_statistics(settings.model).class_names) != len(old.class_names):
+        raise UserError(
+            f"{settings.model} tells one class from the rest, so it cannot take more. "
+            "Run `adapt --bank` on all the classes together."
+        )
+    if known := [name for name in new.class_names if name in old.class_names]:
+        raise UserError(
+            f"{settings.model} already knows {', '.join(known[:5])}. "
+            f"Leave those classes out of {settings.support}, or rename them."
+        )
+    return (*old.class_names, *new.class_names)
+
+
+def _extended(
+    old: Classifier, bank: Bank | None, support: Labelled, settings: AdaptSettings
+) -> Adapted:
+    """The network stays as it is, so what the run knew does not move."""
+    statistics = replace(load_statistics(settings.model), class_names=old.class_names)
+    embed, seed = Embedder(old.backbone), settings.learning.seed
+    warp = Warp(WarpSettings.create(**json.loads(statistics.ranges)))
+    if bank and bank.digest() not in statistics.banks:
+        kept = (component.exemplars for component in bank.some_components(_BACKGROUND_CLASSES))
+        pictures = (conform_array(images, old.image_shape, old.resize) for images in kept)
+        seen = (embed.views(images, warp, 2, seed) for images in pictures)
+        statistics = statistics.with_background(seen, bank.digest())
+    statistics = statistics.with_pictures(support, embed.views(support.images, warp, _VIEWS, seed))
+    priors = [(h, s) for h, s in old.head.members() if isinstance(h, PLDA) and h.between.size]
+    heads = [prior.calibrated(statistics, scale) for prior, scale in priors]
+    metrics = {"steps": 0, "new_classes": list(support.class_names[len(old.class_names) :])}
+    return Classifier.of(old.backbone, statistics, old.resize, heads), statistics, metrics
+
+
+def _from_bank(
+    bank: Bank, support: Labelled, names: tuple[str, ...], settings: AdaptSettings
+) -> Adapted:
+    method, images = parse_method(settings.method), support.images[:]
+    is_alone = len(support.class_names) == 1
+    if is_alone:
+        negatives = bank.exemplars(max(_FEWEST_NEGATIVES, len(images)), support.class_names)
+        images = np.concatenate([images, negatives])
+    labels = np.pad(support.labels, (0, len(images) - len(support)), constant_values=1)
+    task = Support(np.arange(len(labels)), labels, is_alone)
+    learner = Learner(Pictures(bank, images))
+    chosen = learner.choose(method, task, settings.learning)
+    learned = learner.learn(method, task, settings.learning, chosen)
+    if not np.isfinite(learner.logits(learned, task.rows)).all():
+        raise DivergenceError("The result is not finite. Lower --learning_rate, with a new --out.")
+    metrics: Metrics = {"steps": settings.learning.steps_of(method)}
+    metrics["components"] = {bank.names[j]: float(weight) for j, weight in learned.components}
+    expected = bank.calibration.at(support.counts())
+    error = expected.rest_error if is_alone else expected.ways_error
+    if isinstance(learned.head, PLDA) and np.isfinite(error):
+        metrics["bank_calibration_error"] = float(error)
+    seen = bank.embed(support.images, learned.affine, learned.kernels)["embeddings"]
+    statistics = _bank_statistics(bank, support, seen)
+    backbone = bank.template.copy(learned.affine, learned.kernels)
+    heads = [(learned.head, learned.scale)]
+    return Classifier.of(backbone, statistics, bank.resize, heads, names), statistics, metrics
+
+
+def _bank_statistics(bank: Bank, support: Labelled, seen: np.ndarray) -> ClassStatistics:
+    """The bank's classes show how pictures vary, and how near a class's next picture lies."""
+    # The learned network is not quite the template, so its embeddings are shifted.
+    shift = (seen - bank.embed(support.images)["embeddings"]).mean(0)
+    every = [own.embeddings + shift for own in bank.some_components(_BACKGROUND_CLASSES)]
+    held = [own[: min(2 * _FEWEST_SCORES // len(every), len(own) // 2)] for own in every]
+    most = _BACKGROUND_PICTURES // len(every)
+    classes = [own[len(first) :][:most] for own, first in zip(every, held, strict=True)]
+    statistics = ClassStatistics().with_pictures(support, seen[None])
+    statistics = statistics.with_background((own[None] for own in classes), bank.digest())
+    # Each bank class, from as many shots, takes the first class's place among its rivals.
+    shots, count = round(np.median(support.counts())), len(support.class_names)
+    head = statistics.whitened_means(np.stack([own[:shots].mean(0) for own in classes]))
+    cosines = [head.logits(own)[:, [count + j, *range(1, count)]] for j, own in enumerate(held)]
+    # The support's own pictures take the place of borrowed ones as they grow.
+    wanted = max(0, _FEWEST_SCORES - np.sum(support.counts()[support.labels] > 1))
+    shares = (np.arange(wanted) + 0.5) / max(1, wanted)
+    return replace(statistics, borrowed=np.quantile(familiarity_scores(np.vstack(cosines)), shares))

@@ -1,0 +1,136 @@
+"""The settings of `bank`, `adapt` and `episodes`."""
+
+from itn_tf.data.settings import SOURCES, parse_size, resizing
+from itn_tf.errors import UserError
+from itn_tf.fewshot.methods import RATES, Method, parse_method
+from itn_tf.runs.settings import (
+    Range,
+    SearchSettings,
+    parse_ranges,
+    reduced_precision,
+    searching,
+    seeding,
+    strategies,
+)
+from itn_tf.settings import REQUIRED, Settings, setting
+
+
+class BankSettings(Settings):
+    template: str = setting(
+        "",
+        "A run folder, a hub name such as timm/resnet18.a1_in1k, a .safetensors file, or "
+        "random:NAME, such as random:bcnn. Not needed to add classes to a bank.",
+        location=True,
+    )
+    data: str = setting(REQUIRED, f"The bank's classes: {SOURCES}.", location=True)
+    out: str = setting(
+        REQUIRED, "The bank's folder; an existing bank gains the new classes.", location=True
+    )
+    image_size: str = setting(
+        "", "HxW for a template that is not a run: 160 for a ResNet, 224 for DINOv2."
+    )
+    resize: str = resizing()
+    classes: int = setting(0, "Use only this many of the source's classes, at random; 0 takes all.")
+    per_class: int = setting(100, "Use at most this many images of each class.", least=2)
+    steps: int = setting(40, "The most steps for a component; it stops after six epochs.", least=1)
+    learning_rate: float = setting(0.01, "Adam's rate for a component's γ and β.")
+    seed: int = seeding()
+    bfloat16: bool = reduced_precision()
+    strategy: str = strategies()
+
+    def check(self) -> None:
+        parse_size(self.image_size)
+
+
+class LearnSettings(Settings):
+    components: int = setting(3, "How many components are selected for each class.", least=1)
+    selection_threshold: float | None = setting(
+        None, "Select only components more accurate than this; auto is 0.75 for :threshold.", most=1
+    )
+    reach: float = setting(0.1, "The default method's weight on the nearest components.", most=1)
+    shared: float = setting(0.9, "Its weight on the mean of all components.", most=1)
+    steps: int = setting(20, "Steps of bn, combn and pcbn.", least=1)
+    full_steps: int = setting(60, "Steps of last, full, sgm, l2 and max.", least=1)
+    learning_rate: float = setting(0.0, "Adam's rate for those methods; 0 gives each its own.")
+    seed: int = seeding()
+
+    def steps_of(self, method: Method) -> int:
+        if method.family in ("bn", "combn", "pcbn"):
+            return self.steps
+        return self.full_steps if method.family in RATES else 0
+
+
+class AdaptSettings(Settings):
+    model: str = setting("", "A run whose classes are kept, before the new ones.", location=True)
+    bank: str = setting("", "A folder that `python -m itn_tf.bank` made.", location=True)
+    support: str = setting(
+        REQUIRED, "A folder with a subfolder of pictures for each new class.", location=True
+    )
+    test_data: str = setting("", "Other pictures of those classes, to measure on.", location=True)
+    out: str = setting(REQUIRED, "The run folder: new, empty, or this run's own.", location=True)
+    method: str = setting(
+        "default",
+        "default, plda, centroid, last, full, bn, combn or pcbn. combn:loss:5 takes 5 components.",
+    )
+    learning: LearnSettings
+
+    def check(self) -> None:
+        _check_method(self.method)
+        if not (self.model or self.bank):
+            raise UserError("Give --model, to add classes to a run; or --bank; or both.")
+        if self.model and self.method != "default":
+            raise UserError(
+                f"--method={self.method} would change what --model knows. Leave one of them out."
+            )
+
+
+class TaskSettings(Settings):
+    bank: str = setting(REQUIRED, "A folder that `python -m itn_tf.bank` made.", location=True)
+    data: str = setting(
+        REQUIRED, f"Its classes that the bank lacks are the new ones: {SOURCES}.", location=True
+    )
+    out: str = setting(REQUIRED, "The folder for the results. It resumes.", location=True)
+    ways: int = setting(1, "Classes in an episode; 1 is one class against the rest.", least=1)
+    validation_classes: int = setting(0, "Set this many new classes aside to choose settings on.")
+    learning: LearnSettings
+
+
+class BankTuneSettings(SearchSettings, TaskSettings):
+    search: tuple[str, ...] = searching("components:1:10", "selection_threshold:0.5:0.95")
+    method: str = setting("combn", "The method of `adapt` to tune.")
+    shots: int = setting(5, "Pictures of each class to learn from.", least=1)
+    episodes: int = setting(20, "Episodes in a trial.", least=2)
+
+    def check(self) -> None:
+        _check_method(self.method)
+        self.ranges()
+
+    def ranges(self) -> list[Range]:
+        return parse_ranges(self.search, self.learning, {"seed"})
+
+
+def _check_method(name: str) -> None:
+    method = parse_method(name)
+    if method.is_oracle or method.family in ("single", "sgm", "l2"):
+        raise UserError(f"--method={name} is a baseline of `episodes` only. See --help.")
+
+
+class EpisodeSettings(TaskSettings):
+    methods: tuple[str, ...] = setting(
+        ("default", "plda", "centroid", "last"), "The methods to compare."
+    )
+    shots: tuple[int, ...] = setting((1, 5), "Pictures of each class to learn from.", least=1)
+    episodes: int = setting(600, "Episodes for each number of shots.", least=2)
+    slow_episodes: int = setting(
+        100, "Methods that fine-tune the network run only this many.", least=2
+    )
+    queries: int = setting(25, "Pictures of each class to measure an episode on.", least=1)
+    measure_on: str = setting("test", "Which classes to report.", choices=("test", "validation"))
+    tuning_episodes: int = setting(20, "Validation episodes for each candidate rate.", least=1)
+    sgm_template: str = setting("", "For the method sgm: a run with --sgm_weight.", location=True)
+    l2_template: str = setting("", "For the method l2: a run with --l2_weight.", location=True)
+
+    def check(self) -> None:
+        for family in {parse_method(name).family for name in self.methods} & {"sgm", "l2"}:
+            if not getattr(self, f"{family}_template"):
+                raise UserError(f"The method {family} needs --{family}_template.")

@@ -1,0 +1,1 @@
+"""The methods that Zhao et al. compare ITN with."""

@@ -1,1 +1,0 @@
-"""What a run knows of its classes: for calibration, familiarity, and adding more."""

@@ -1,1 +1,0 @@
-"""Backbones, and the classifier that every command stores and exports."""

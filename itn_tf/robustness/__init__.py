@@ -1,1 +1,0 @@
-"""How well a classifier holds up under warps."""

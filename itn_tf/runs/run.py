@@ -1,0 +1,64 @@
+"""What a finished run folder holds, whichever command made it."""
+
+from pathlib import Path
+
+import keras
+
+from itn_tf.errors import UserError
+from itn_tf.files import read_arrays, reading, replacing
+from itn_tf.heads.classifier import Classifier
+from itn_tf.heads.statistics import ClassStatistics
+from itn_tf.runs import version1
+from itn_tf.runs.folder import EXPORT, FolderFormat
+from itn_tf.serving.saved_model import new_version
+from itn_tf.serving.signatures import export_classifier
+
+MODEL, STATISTICS = "model.keras", "statistics.npz"
+RUN = FolderFormat("run", version=2, results=(EXPORT, MODEL, "*.npz"))
+
+
+def save_run(run: Path, classifier: Classifier, statistics: ClassStatistics) -> None:
+    RUN.mark(run, RUN.manifest(run)[1])  # An older release may have begun it.
+    with replacing(run / MODEL) as draft:
+        classifier.save(draft)
+    statistics.save(run / STATISTICS)
+    if not (run / EXPORT).exists():
+        export_classifier(classifier, run / EXPORT)
+
+
+def load_classifier(run: str | Path) -> Classifier:
+    """The classifier of a finished run folder."""
+    version, _ = RUN.manifest(run := Path(run).expanduser())
+    if not (run / MODEL).exists():
+        raise UserError(f"{run} has not finished. Run its command again to resume it.")
+    with reading(run / MODEL, "The run is damaged; delete this file and run its command again."):
+        if version == 1:
+            return version1.load_classifier(run / MODEL)
+        return keras.saving.load_model(run / MODEL, compile=False, safe_mode=True)
+
+
+def load_statistics(run: str | Path) -> ClassStatistics:
+    version, _ = RUN.manifest(run := Path(run).expanduser())
+    path = run / (version1.STATISTICS if version == 1 else STATISTICS)
+    with reading(path, "Give a finished run folder of `train` or `adapt`."):
+        return (version1.load_statistics if version == 1 else ClassStatistics.load)(path)
+
+
+def run_digest(run: str | Path, classifier: Classifier) -> str:
+    """Changes whenever the run's network or classes do."""
+    version, _ = RUN.manifest(run := Path(run).expanduser())
+    name, key = (version1.STATISTICS, "sums") if version == 1 else (STATISTICS, "embeddings")
+    return classifier.backbone.digest(read_arrays(run / name)[key])
+
+
+def export_model(model: str | Path | Classifier, out: str | Path) -> Path:
+    """Does what `python -m itn_tf.export` does, and returns the new version's folder.
+
+    Args:
+        model: a finished run folder, or the `classifier` of a trained `ITN`.
+        out: the base path.
+    """
+    classifier = model if isinstance(model, Classifier) else load_classifier(model)
+    with new_version(out) as version:
+        export_classifier(classifier, version)
+    return version

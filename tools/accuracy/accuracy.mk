@@ -1,0 +1,70 @@
+# The experiments of docs/results.md. DATA is a folder with the files that page describes.
+# Every command resumes, and returns at once if its work is done.
+DATA ?= data
+RUNS ?= runs
+RUN := $(BIN)/python -m itn_tf
+
+TEMPLATE := $(RUN).train --flagfile=configs/cifar10_template.flags '--data=$(DATA)/cifar10-*.npz'
+SVHN := $(RUN).train --flagfile=configs/svhn.flags --data=$(DATA)/svhn.npz
+CIFAR100 := --data=$(DATA)/cifar100.npz
+EPISODES := $(RUN).episodes $(CIFAR100) --validation_classes=10
+TABLE := $(EPISODES) --bank=$(RUNS)/bank50 --out=$(RUNS)/table2
+SELECTION := $(foreach n,1 2 5 10 20 50 100,combn:loss@$(n):3)
+COMMA := ,
+PAINTINGS := --styles=$(DATA)/styles --content=$(DATA)/content
+
+.PHONY: affnist svhn itn-tables photographs style-bank new-styles
+.PHONY: cifar-bank few-shot all-variants many-shots selection five-way imagenet imagenet-table
+
+affnist: install
+	$(BIN)/python tools/accuracy/make_affnist.py $(DATA)/mnist.npz $(RUNS)/affnist_style.npz
+	$(RUN).train --flagfile=configs/affnist_style.flags --data=$(RUNS)/affnist_style.npz --out=$(RUNS)/affnist
+
+svhn: install
+	$(SVHN) --out=$(RUNS)/svhn
+	$(SVHN) --method=plain --out=$(RUNS)/svhn_plain
+
+itn-tables: install
+	$(BIN)/python tools/accuracy/itn_tables.py --data=$(DATA) --out=$(RUNS)/itn
+
+photographs: install
+	$(BIN)/python tools/accuracy/photo_results.py --data=$(DATA)/grocery --out=$(RUNS)/photos
+
+style-bank: install
+	$(RUN).style bank --flagfile=configs/small_styles.flags $(PAINTINGS) --out=$(RUNS)/style_bank
+	$(BIN)/python tools/accuracy/ship_style_bank.py $(RUNS)/style_bank $(DATA)/styles/index.csv
+
+new-styles: install
+	$(BIN)/python tools/accuracy/style_results.py $(PAINTINGS) --out=$(RUNS)/new_styles
+
+cifar-bank: install
+	$(TEMPLATE) --out=$(RUNS)/cifar10
+	$(RUN).bank --template=$(RUNS)/cifar10 $(CIFAR100) --classes=50 --out=$(RUNS)/bank50
+
+few-shot: cifar-bank
+	$(TABLE) --methods=default,plda,centroid,full
+
+all-variants: cifar-bank
+	$(TEMPLATE) --sgm_weight=0.005 --out=$(RUNS)/cifar10_sgm
+	$(TEMPLATE) --l2_weight=0.001 --out=$(RUNS)/cifar10_l2
+	$(TABLE) --flagfile=configs/few_shot_table.flags \
+	  --sgm_template=$(RUNS)/cifar10_sgm --l2_template=$(RUNS)/cifar10_l2
+
+many-shots: cifar-bank
+	$(TABLE) --methods=default,plda --shots=1,5,20,50
+
+selection: cifar-bank
+	$(TABLE) --methods=$(subst $() ,$(COMMA),$(SELECTION)) --shots=1
+
+five-way: cifar-bank
+	$(EPISODES) --bank=$(RUNS)/bank50 --ways=5 --queries=10 --methods=default,plda,centroid,last \
+	  --out=$(RUNS)/five_way
+
+imagenet: install
+	$(RUN).bank --template=timm/resnet18.a1_in1k --image_size=96 --steps=20 $(CIFAR100) --classes=50 \
+	  --out=$(RUNS)/bank50_imagenet
+	$(EPISODES) --bank=$(RUNS)/bank50_imagenet --methods=default,plda,centroid --shots=1,5,20,50 \
+	  --out=$(RUNS)/imagenet
+
+imagenet-table: install
+	$(BIN)/python tools/accuracy/imagenet_table.py '--data=$(DATA)/cifar10-*.npz'

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from itn_tf.data.copies import marks_of_class
 from itn_tf.data.labelled import FILE, Labelled
+from itn_tf.data.marks import marks_of_class
 from itn_tf.data.pictures import PictureReader, find_pictures, is_clutter, is_picture
 from itn_tf.data.pixels import Shape, ShapeRule
 from itn_tf.data.settings import SPLIT_NAMES
 from itn_tf.data.stored import StoredImages
+from itn_tf.data.thumbnails import SIDE
 from itn_tf.errors import UserError
 
 
@@ -34,21 +35,22 @@ def read_folder(root: Path, rule: ShapeRule, resize: str) -> dict[str, Labelled]
 def _read(
     classes: dict[str, list[Path]], reader: PictureReader, shape: Shape, resize: str
 ) -> Labelled:
-    images, files = StoredImages(shape), []
+    images, thumbnails, files = StoredImages(shape), StoredImages((SIDE, SIDE, shape[2])), []
     for paths in classes.values():
-        names, thumbnails = [], bytearray()
+        names, miniatures = [], bytearray()
         for path, picture in reader.pixels(paths, shape, resize):
             images.append(picture.pixels)
             names.append(str(path))
-            thumbnails += picture.thumbnail.data
+            thumbnails.append(picture.thumbnail)
+            miniatures += picture.miniature.data
         files.append(np.zeros(len(names), FILE))
         if names:
             marks = marks_of_class(
-                np.frombuffer(thumbnails, np.uint8).reshape(len(names), -1), names
+                np.frombuffer(miniatures, np.uint8).reshape(len(names), -1), names
             )
             files[-1]["path"], (files[-1]["mark"], files[-1]["original"]) = names, marks.T
     labels = np.repeat(np.arange(len(classes)), list(map(len, files)))
-    return Labelled(images, labels, tuple(classes), np.concatenate(files))
+    return Labelled(images, labels, tuple(classes), np.concatenate(files), thumbnails)
 
 
 def _subfolders(folder: Path) -> list[Path]:

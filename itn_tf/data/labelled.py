@@ -3,15 +3,17 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from itn_tf.data.copies import mark
-from itn_tf.data.stored import Images, StoredImages
+from itn_tf.data.marks import mark
+from itn_tf.data.stored import Images, joined, subset
 from itn_tf.errors import UserError
 
 # What is known of an image that came from a file: its path, its mark, and its original's mark.
 FILE = np.dtype([("path", object), ("mark", np.uint64), ("original", np.uint64)])
+_COLUMNS = ("images", "labels", "files", "thumbnails", "group_ids")
 
 
 @dataclass(frozen=True)
@@ -22,15 +24,15 @@ class Labelled:
     labels: np.ndarray
     class_names: tuple[str, ...]
     files: np.ndarray | None = None  # [N] of `FILE`
+    thumbnails: Images | None = None  # Of the whole pictures, whatever the shape of `images`.
+    group_ids: np.ndarray | None = None  # [N] uint64, where 0 stands for no group yet.
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Labelled":
-        stored = self.images
-        images = stored.subset(rows) if isinstance(stored, StoredImages) else stored[rows]
-        files = None if self.files is None else self.files[rows]
-        return Labelled(images, self.labels[rows], self.class_names, files)
+        columns = {name: getattr(self, name) for name in _COLUMNS}
+        return replace(self, **{n: subset(c, rows) for n, c in columns.items() if c is not None})
 
     def name(self, row: int | np.integer) -> str:
         """What to call an image in a report."""
@@ -43,7 +45,12 @@ class Labelled:
         return self.files["mark"]
 
     def groups(self) -> np.ndarray:
-        """`[N]` numbers that copies of one picture share."""
+        """`[N]` uint64, equal for shots of one scene: a digest of its first picture or its name.
+
+        Until `with_groups` has looked for scenes, only copies share a number.
+        """
+        if self.group_ids is not None:
+            return self.group_ids
         return self.marks() if self.files is None else self.files["original"]
 
     @property
@@ -82,10 +89,13 @@ class Labelled:
 
 
 def concatenate(parts: Sequence[Labelled]) -> Labelled:
-    """Joins sets that have the same classes and image shape, in memory."""
+    """Joins sets that have the same classes and image shape."""
     if len(parts) == 1:
         return parts[0]
-    images, labels = [p.images[:] for p in parts], [p.labels for p in parts]
-    known = [part.files for part in parts if part.files is not None]
-    files = np.concatenate(known) if len(known) == len(parts) else None
-    return Labelled(np.concatenate(images), np.concatenate(labels), parts[0].class_names, files)
+    columns: dict[str, Any] = {}
+    for name in _COLUMNS:
+        each = [getattr(part, name) for part in parts]
+        columns[name] = None if any(column is None for column in each) else joined(each)
+    if columns["group_ids"] is None and any(part.group_ids is not None for part in parts):
+        columns["group_ids"] = joined([part.groups() for part in parts])
+    return replace(parts[0], **columns)

@@ -13,9 +13,10 @@ import pillow_heif
 from PIL import ExifTags, Image
 from PIL.JpegImagePlugin import JpegImageFile
 
-from itn_tf.data.copies import thumbnail
+from itn_tf.data.marks import miniature
 from itn_tf.data.pixels import Shape, conformer
 from itn_tf.data.settings import MAX_PIXELS, MAX_SIDE
+from itn_tf.data.thumbnails import thumbnail
 from itn_tf.errors import UserError
 from itn_tf.files import reading
 
@@ -110,6 +111,7 @@ def _upright(path: Path, reduced: bool) -> Image.Image:
 
 class Picture(NamedTuple):
     pixels: np.ndarray
+    miniature: np.ndarray
     thumbnail: np.ndarray
 
 
@@ -130,7 +132,7 @@ class PictureReader:
         def read(path: Path) -> Picture:
             image = _upright(path, reduced=True)
             pixels = conformer(shape, resize)(np.atleast_3d(np.asarray(image)))
-            return Picture(pixels, thumbnail(image))
+            return Picture(pixels, miniature(image), thumbnail(image, shape[2]))
 
         return self.each(read, paths)
 

@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from itn_tf.data.arrays import read_arrays
 from itn_tf.data.folders import read_folder
+from itn_tf.data.groups import with_groups
 from itn_tf.data.labelled import Labelled, concatenate
 from itn_tf.data.pixels import Shape, ShapeRule, choose_shape, is_large
 from itn_tf.data.settings import SOURCES, DataSettings, parse_size
@@ -18,6 +19,7 @@ from itn_tf.settings import Settings
 S = TypeVar("S", bound=Settings)
 SAMPLE = Path(__file__).with_name("sample.npz")
 TEST_SHARE = 0.2
+DATA_VERSION = 2
 
 
 class Dataset(NamedTuple):
@@ -69,7 +71,7 @@ def read_support(
 ) -> tuple[Labelled, Labelled]:
     """Pictures to adapt to, and any to test on. None is held out, since there are so few."""
     splits = read_source(support, lambda _: shape, resize)
-    pictures = training_split(splits, support)
+    pictures = with_groups(training_split(splits, support))
     if test_data:
         return pictures, test_split(read_source(test_data, lambda _: shape, resize))
     return pictures, splits.get("test", splits.get("validation", pictures[:0]))
@@ -86,8 +88,14 @@ def with_absolute_paths(settings: S) -> S:
     return settings.having(**places)
 
 
-def load_dataset(settings: DataSettings, seed: int, rule: ShapeRule | None = None) -> Dataset:
-    """Reads and splits the data. With no test split, a validation or held-out one tests."""
+def load_dataset(
+    settings: DataSettings, seed: int, rule: ShapeRule | None = None, *, version: int = DATA_VERSION
+) -> Dataset:
+    """Reads and splits the data. With no test split, a validation or held-out one tests.
+
+    Args:
+        version: 1 gives the splits that a run of format version 1 was started with.
+    """
     rule = rule or partial(choose_shape, size=parse_size(settings.image_size))
     splits = read_source(settings.data, rule, settings.resize)
     train = training_split(splits, settings.data)
@@ -97,10 +105,14 @@ def load_dataset(settings: DataSettings, seed: int, rule: ShapeRule | None = Non
         splits["test"] = given.renumbered(names, settings.test_data)
     splits = {name: part.renumbered(names, settings.data) for name, part in splits.items()}
 
+    if "test" not in splits and "validation" in splits:
+        splits["test"] = splits.pop("validation")
+    if version > 1:
+        splits = _grouped(splits)
+        train = splits["train"]
+
     if "test" in splits:
         test = splits["test"]
-    elif "validation" in splits:
-        test = splits.pop("validation")
     else:
         train, test = hold_out_stably(train, TEST_SHARE, seed)
     validation = splits.get("validation", train[:0])
@@ -112,3 +124,11 @@ def load_dataset(settings: DataSettings, seed: int, rule: ShapeRule | None = Non
     if settings.per_class:
         train = at_most(train, settings.per_class, seed)
     return Dataset(train, validation, test, is_spared)
+
+
+def _grouped(splits: dict[str, Labelled]) -> dict[str, Labelled]:
+    """Training and validation pictures may be dealt into folds together, so they share groups."""
+    count = len(splits["train"])
+    both = with_groups(concatenate([splits[s] for s in ("train", "validation") if s in splits]))
+    grouped = {"train": both[:count], "validation": both[count:]}
+    return grouped | {name: with_groups(s) for name, s in splits.items() if name == "test"}

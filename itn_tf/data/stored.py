@@ -1,10 +1,11 @@
 """Images in a temporary file, for folders that may not fit in memory."""
 
 import copy
+import itertools
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -54,6 +55,18 @@ class StoredImages:
         view._rows = self._places()[rows]
         return view
 
+    def followed_by(self, others: Sequence["StoredImages"]) -> "StoredImages":
+        """These images and then the others, still on disk."""
+        parts = [self, *others]
+        if all(part._file is self._file for part in others):
+            whole = copy.copy(self)
+            whole._rows = np.concatenate([part._places() for part in parts])
+            return whole
+        whole = StoredImages(self._image_shape)
+        for image in itertools.chain(*parts):
+            whole.append(image)
+        return whole
+
     def _places(self) -> np.ndarray:
         self._rows = np.asarray(self._rows, np.int64)
         return self._rows
@@ -75,3 +88,15 @@ class StoredImages:
 
 
 Images = np.ndarray | StoredImages
+
+
+def subset(images: Images, rows: np.ndarray | slice) -> Any:
+    """Some rows, which stay on disk if they are there."""
+    return images.subset(rows) if isinstance(images, StoredImages) else images[rows]
+
+
+def joined(parts: Sequence[Any]) -> Any:
+    """Rows of one shape, one part after another, which stay on disk if all of them are there."""
+    if all(isinstance(part, StoredImages) for part in parts):
+        return parts[0].followed_by(parts[1:])
+    return np.concatenate([part[:] for part in parts])

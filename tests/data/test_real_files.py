@@ -16,7 +16,7 @@ SAVED = {
     "été [2] (1).png": (encoded(CLEAN.convert("RGBA"), "PNG"), 0),
     "a.webp": (encoded(CLEAN.convert("RGBA"), "WEBP", lossless=True), 0),
     "a.bmp": (encoded(CLEAN, "BMP"), 0),
-    "palette.bmp": (encoded(CLEAN.quantize(256), "BMP"), 6),
+    "palette.bmp": (encoded(CLEAN.quantize(256), "BMP"), 7),
     "a.gif": (encoded(CLEAN, "GIF"), 6),
     "a.tiff": (encoded(CLEAN, "TIFF", compression="tiff_lzw"), 0),
     "IMG_1.HEIC": (encoded(CLEAN, "HEIF", quality=95), 3),

@@ -1,0 +1,28 @@
+"""Small square versions of whole pictures, on which copies and scenes are recognised."""
+
+import numpy as np
+from PIL import Image
+
+from itn_tf.data.labelled import Labelled
+from itn_tf.data.stored import Images, StoredImages
+
+SIDE = 48
+
+
+def thumbnail(image: Image.Image, channels: int) -> np.ndarray:
+    """uint8 `[SIDE, SIDE, channels]`, with transparency showing white."""
+    small = image.resize((SIDE, SIDE), Image.Resampling.BILINEAR, reducing_gap=4)
+    if small.mode.endswith("A"):
+        small = Image.alpha_composite(Image.new("RGBA", small.size, "white"), small.convert("RGBA"))
+    return np.atleast_3d(np.asarray(small.convert("L" if channels == 1 else "RGB")))
+
+
+def thumbnails_of(data: Labelled) -> Images:
+    """Those made when the files were read or, for arrays, new ones."""
+    if data.thumbnails is not None:
+        return data.thumbnails
+    channels = data.shape[2]
+    made = StoredImages((SIDE, SIDE, channels))
+    for image in data.images:
+        made.append(thumbnail(Image.fromarray(image[..., 0] if channels == 1 else image), channels))
+    return made

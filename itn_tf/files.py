@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 from itn_tf.errors import UserError
 
 DRAFT = ".partial-"
+_ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
 
 
 @contextmanager
@@ -65,6 +66,19 @@ def reading(path: Path, remedy: str) -> Iterator[None]:
         cause = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
         cause = cause.strip().partition("\n")[0][:200].rstrip(".") or type(error).__name__
         raise UserError(f"Cannot read {path}: {cause}. {remedy}".strip()) from error
+
+
+def read_text(path: Path) -> str:
+    """A file that a person saved: in UTF-8, in UTF-16 with its mark, or in Windows-1252."""
+    from charset_normalizer import from_bytes
+
+    with reading(path, "Give a text file."):
+        found = from_bytes(
+            path.read_bytes(), cp_isolation=_ENCODINGS, threshold=1e9, preemptive_behaviour=False
+        )
+    if not found:
+        raise UserError(f"{path} is not text in a known encoding. Save it as UTF-8.")
+    return str(min(found, key=lambda match: _ENCODINGS.index(match.encoding)))
 
 
 def read_json(path: Path) -> dict[str, Any]:

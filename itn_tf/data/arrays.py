@@ -9,10 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from itn_tf.data.labelled import Labelled
+from itn_tf.data.names import split_named, words
 from itn_tf.data.pixels import ShapeRule, conform_array
+from itn_tf.data.reading import Reading
 from itn_tf.data.settings import SPLIT_NAMES
 from itn_tf.errors import UserError
 from itn_tf.files import reading
+
+_ROLES = {
+    **dict.fromkeys(("x", "image", "images", "imgs", "data"), "images"),
+    **dict.fromkeys(("y", "label", "labels", "target", "targets"), "labels"),
+}
 
 
 class _Part(NamedTuple):
@@ -22,9 +29,13 @@ class _Part(NamedTuple):
     class_names: tuple[str, ...] | None
 
 
-def read_arrays(paths: Sequence[Path], rule: ShapeRule, resize: str) -> dict[str, Labelled]:
+def read_arrays(
+    paths: Sequence[Path], rule: ShapeRule, resize: str, seen: Reading
+) -> dict[str, Labelled]:
     """The splits of one file, or of shards joined in the order given."""
-    parts = [part for p in paths for part in (_mat if p.suffix.lower() == ".mat" else _npz)(p)]
+    parts = [
+        part for p in paths for part in (_mat(p) if p.suffix.lower() == ".mat" else _npz(p, seen))
+    ]
     if len({part.class_names for part in parts}) > 1:
         raise UserError(f"{paths[0]} and the files beside it have different class_names.")
     class_names = parts[0].class_names
@@ -33,6 +44,7 @@ def read_arrays(paths: Sequence[Path], rule: ShapeRule, resize: str) -> dict[str
         values = np.unique(np.concatenate(labels))
         class_names = tuple(map(str, values))
         labels = [np.searchsorted(values, part) for part in labels]
+    seen.sizes += [part.images.shape[1:] for part in parts]
     leading = [part for part in parts if part.split == "train"] or parts
     shape = rule([part.images.shape[1:] for part in leading])
     return {
@@ -47,20 +59,59 @@ def read_arrays(paths: Sequence[Path], rule: ShapeRule, resize: str) -> dict[str
     }
 
 
-def _npz(path: Path) -> list[_Part]:
+def _npz(path: Path, seen: Reading) -> list[_Part]:
     remedy = "Save plain arrays x_train and y_train with numpy.savez, without Python objects."
     with reading(path, remedy), np.load(path, allow_pickle=False) as file:
-        names = tuple(map(_text, file["class_names"])) if "class_names" in file else None
+        keys = {key.lower(): key for key in file}
+        names_key, alpha_key = keys.get("class_names"), keys.get("alpha")
+        names = tuple(map(_text, file[names_key])) if names_key else None
         if names and len(set(names)) < len(names):
             raise UserError(f"{path} has a name twice in class_names. Give each class its own.")
-        parts = [
-            _checked(f"{path}, x_{key}", split, file[f"x_{key}"], file[f"y_{key}"], names)
-            for key, split in SPLIT_NAMES.items()
-            if f"x_{key}" in file and len(file[f"x_{key}"])
-        ]
+        has_alpha = seen.version == 1 or bool(alpha_key and file[alpha_key].all())
+        parts, used = [], {names_key, alpha_key}
+        for split, x, y in _pairs(path, list(file), seen.version):
+            used |= {x, y}
+            if len(images := file[x]):
+                parts.append(_checked(f"{path}, {x}", split, images, file[y], names))
+                if not has_alpha:
+                    _refuse_bands(f"{path}, {x}", parts[-1].images)
         if not parts:
             raise UserError(f"{path} holds {', '.join(file) or 'nothing'}, but no images. {remedy}")
+        seen.skip("arrays of no known use", (f"{path}, {key}" for key in file if key not in used))
         return parts
+
+
+def _pairs(path: Path, keys: list[str], version: int) -> list[tuple[str, str, str]]:
+    """Each split, with the keys of its images and its labels, such as `X_test` and `test_y`."""
+    documented = [(s, f"x_{word}", f"y_{word}") for word, s in SPLIT_NAMES.items()]
+    pairs = [pair for pair in documented if pair[1] in keys and pair[2] in keys]
+    if version == 1:
+        return pairs
+    found: dict[str, dict[str, list[str]]] = {}
+    for key in keys:
+        parts = words(re.sub("(?i)^([xy])(?=train|test|val)", r"\1_", key))
+        roles = [_ROLES[word] for word in parts if word in _ROLES]
+        split = split_named("_".join(parts)) or ("train" if len(parts) == 1 else None)
+        if roles and split and all(split != pair[0] for pair in pairs):
+            found.setdefault(split, {"images": [], "labels": []})[roles[-1]].append(key)
+    for split, by_role in found.items():
+        images, labels = by_role.values()
+        if len(images) == len(labels) == 1:
+            pairs.append((split, images[0], labels[0]))
+        elif images:
+            raise UserError(
+                f"{path} has {', '.join(images + labels)} for its {split} split. "
+                f"Save one array of images as x_{split}, and its labels as y_{split}."
+            )
+    return pairs
+
+
+def _refuse_bands(where: str, images: np.ndarray) -> None:
+    if images.shape[3] % 2 == 0 and images[..., -1].min() < 255:
+        raise UserError(
+            f"{where} has {images.shape[3]} bands, but a network takes 1 or 3. Choose or add bands "
+            "to make 3 or, if the last one is opacity, also save alpha=True in the file."
+        )
 
 
 def _mat(path: Path) -> list[_Part]:
@@ -80,8 +131,7 @@ def _mat(path: Path) -> list[_Part]:
             labels = labels % 10
     # The split is in the file's name or, for affNIST's numbered batches, in its folder's.
     named = path.parent.name if path.stem.isdigit() else path.stem
-    words = re.findall("[a-z]+", named.lower())
-    split = next((SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES), "train")
+    split = next((SPLIT_NAMES[word] for word in words(named) if word in SPLIT_NAMES), "train")
     return [_checked(str(path), split, images, labels.ravel(), tuple("0123456789"))]
 
 
@@ -112,7 +162,7 @@ def _images(where: str, images: np.ndarray) -> np.ndarray:
     if images.ndim != 4 or not 1 <= images.shape[3] <= 4 or not images.size:
         raise UserError(
             f"{where}: images have the shape {images.shape}. "
-            "Give [N, H, W] or [N, H, W, C], with 1 to 4 channels last."
+            "Give [N, H, W] or [N, H, W, C], with 1 or 3 channels last."
         )
     low, high = images.min(), images.max()
     if low >= 0 and high <= 1:

@@ -16,7 +16,11 @@ _PAIRS_AT_ONCE = 2**21
 
 def miniature(image: Image.Image) -> np.ndarray:
     """A decoded picture in a few flat values, which do not depend on the network's size."""
-    image = image.convert(image.mode[:-1]) if image.mode.endswith("A") else image
+    if image.mode.endswith("A"):  # A band at a time, so that a large picture is not copied whole.
+        bands = [
+            image.getchannel(b).resize(_MINIATURE, Image.Resampling.BOX) for b in image.mode[:-1]
+        ]
+        image = Image.merge(image.mode[:-1], bands)
     return np.asarray(image.resize(_MINIATURE, Image.Resampling.BOX).convert("RGB")).ravel()
 
 

@@ -16,6 +16,7 @@ ShapeRule = Callable[[Sequence[Sequence[int]]], Shape]
 _LARGEST_KEPT = 96
 _SHRUNK_SIDE = 64
 _PRETRAINED_SIDE = 224
+_BLENDED_AT_ONCE = 2**20
 
 
 def is_large(shape: Sequence[float] | np.ndarray) -> bool:
@@ -45,7 +46,7 @@ def conform(images: tf.Tensor, shape: Shape, resize: str = "stretch") -> tf.Tens
 
 def as_rgb(images: tf.Tensor) -> tf.Tensor:
     """uint8 `[N, H, W, C]` in three channels, with transparency showing white."""
-    return tf.broadcast_to(_opaque(images), [*tf.unstack(tf.shape(images)[:3], 3), 3])
+    return tf.broadcast_to(opaque(images), [*tf.unstack(tf.shape(images)[:3], 3), 3])
 
 
 def conform_array(images: np.ndarray, shape: Shape, resize: str = "stretch") -> np.ndarray:
@@ -101,7 +102,7 @@ def _changed(images: tf.Tensor, shape: Shape, resize: str) -> tf.Tensor:
     height, width, channels = shape
     given = tf.shape(images)[3]
     tf.debugging.Assert((given >= 1) & (given <= 4), ["Images need 1 to 4 channels, not", given])
-    images = _opaque(images)
+    images = opaque(images)
     pixels = tf.cond(
         tf.reduce_all(tf.shape(images)[1:3] == [height, width]),
         lambda: tf.cast(images, tf.float32),
@@ -133,11 +134,22 @@ def _resized(images: tf.Tensor, size: list[int], mode: str) -> tf.Tensor:
     )
 
 
-def _opaque(images: tf.Tensor) -> tf.Tensor:
+def opaque(images: tf.Tensor) -> tf.Tensor:
+    """uint8 `[N, H, W, C]` without its alpha channel, with transparency showing white."""
     return tf.cond(tf.shape(images)[3] % 2 == 0, lambda: _on_white(images), lambda: images)
 
 
 def _on_white(images: tf.Tensor) -> tf.Tensor:
-    pixels = tf.cast(images, tf.float32)
-    opacity = pixels[..., -1:] / 255
-    return tf.cast(tf.round(255 + opacity * (pixels[..., :-1] - 255)), tf.uint8)
+    """It blends a part at a time, since floats take four times the memory."""
+    sides = tf.shape(images)
+    flat = tf.reshape(images, [-1, sides[3]])
+    count = tf.shape(flat)[0] // _BLENDED_AT_ONCE + 1
+
+    def blend(i: tf.Tensor, parts: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
+        pixels = tf.cast(flat[i * _BLENDED_AT_ONCE : (i + 1) * _BLENDED_AT_ONCE], tf.float32)
+        blended = tf.round(255 + pixels[:, -1:] / 255 * (pixels[:, :-1] - 255))
+        return i + 1, parts.write(i, tf.reshape(tf.cast(blended, tf.uint8), [-1]))
+
+    parts = tf.TensorArray(tf.uint8, count, infer_shape=False, element_shape=[None])
+    _, parts = tf.while_loop(lambda i, _: i < count, blend, (0, parts), parallel_iterations=1)
+    return tf.reshape(parts.concat(), sides - [0, 0, 0, 1])

@@ -13,7 +13,10 @@ SPLIT_NAMES = {
     **dict.fromkeys(("val", "valid", "validation"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-SOURCES = "a folder with a subfolder for each class, .npz or .mat files, tfds:NAME, or sample"
+SOURCES = (
+    "a folder with a subfolder for each class, a .csv table of path and label, .npz or .mat files, "
+    "tfds:NAME, or sample"
+)
 
 
 def resizing() -> Any:

@@ -10,16 +10,19 @@ from itn_tf.data.arrays import read_arrays
 from itn_tf.data.folders import read_folder
 from itn_tf.data.groups import with_groups
 from itn_tf.data.labelled import Labelled, concatenate
+from itn_tf.data.levels import FULL_RANGE, Levels
 from itn_tf.data.pixels import Shape, ShapeRule, choose_shape, is_large
+from itn_tf.data.reading import DATA_VERSION, Reading
+from itn_tf.data.screening import refuse_blank, refuse_two_spellings, screened
 from itn_tf.data.settings import SOURCES, DataSettings, parse_size
 from itn_tf.data.splits import at_most, hold_out, hold_out_stably, spare
+from itn_tf.data.tables import TABLE_SUFFIXES, read_table
 from itn_tf.errors import UserError
 from itn_tf.settings import Settings
 
 S = TypeVar("S", bound=Settings)
 SAMPLE = Path(__file__).with_name("sample.npz")
 TEST_SHARE = 0.2
-DATA_VERSION = 2
 
 
 class Dataset(NamedTuple):
@@ -29,26 +32,50 @@ class Dataset(NamedTuple):
     validation: Labelled
     test: Labelled
     is_spared: bool = False  # Whether `validation` was taken from training without being asked for.
+    reading: Reading | None = None
+
+    @property
+    def levels(self) -> Levels:
+        """The scale of 16-bit pictures, which a model of these splits must keep."""
+        return (self.reading and self.reading.levels) or FULL_RANGE
 
     def splits(self) -> dict[str, Labelled]:
         return {"train": self.train, "validation": self.validation, "test": self.test}
 
 
-def read_source(source: str, rule: ShapeRule, resize: str = "auto") -> dict[str, Labelled]:
+def read_source(
+    source: str, rule: ShapeRule, resize: str = "auto", reading: Reading | None = None
+) -> dict[str, Labelled]:
     """Whichever of `train`, `validation` and `test` a source has, shaped by `rule`."""
+    reading = reading or Reading()
+    splits = _read(source, rule, resize, reading)
+    reading.levels = reading.levels or FULL_RANGE
+    if reading.version > 1:
+        refuse_two_spellings((name for s in splits.values() for name in s.class_names), source)
+        for split in splits.values():
+            refuse_blank(split, source)
+    return splits
+
+
+def _read(source: str, rule: ShapeRule, resize: str, reading: Reading) -> dict[str, Labelled]:
     if source.startswith("tfds:"):
         from itn_tf.data.tfds import read_tfds  # Slow to import.
 
         return read_tfds(source.removeprefix("tfds:"), rule, resize)
     path = SAMPLE if source == "sample" else Path(source).expanduser()
     if path.is_dir():
-        return read_folder(path, rule, resize)
+        return read_folder(path, rule, resize, reading)
+    if path.is_file() and path.suffix.lower() in (*TABLE_SUFFIXES, ".txt"):
+        return read_table(path, rule, resize, reading)
     paths = [path] if path.exists() else sorted(map(Path, glob.glob(str(path))))  # noqa: PTH207
     if not paths:
         raise UserError(f"{source} does not exist. Give {SOURCES}.")
     if others := [p for p in paths if p.suffix.lower() not in (".npz", ".mat")]:
-        raise UserError(f"{others[0]} is not a source of labelled images. Give {SOURCES}.")
-    return read_arrays(paths, rule, resize)
+        raise UserError(
+            f"{others[0]} is not a source of labelled images. Give {SOURCES}. "
+            "Unpack an archive first, and save a spreadsheet as CSV."
+        )
+    return read_arrays(paths, rule, resize, reading)
 
 
 def training_split(splits: dict[str, Labelled], source: str) -> Labelled:
@@ -67,14 +94,21 @@ def test_split(splits: dict[str, Labelled]) -> Labelled:
 
 
 def read_support(
-    support: str, test_data: str, shape: Shape, resize: str
+    support: str, test_data: str, shape: Shape, resize: str, reading: Reading | None = None
 ) -> tuple[Labelled, Labelled]:
     """Pictures to adapt to, and any to test on. None is held out, since there are so few."""
-    splits = read_source(support, lambda _: shape, resize)
-    pictures = with_groups(training_split(splits, support))
+    reading = reading or Reading(levels=FULL_RANGE)
+    splits = read_source(support, lambda _: shape, resize, reading)
+    pictures = training_split(splits, support)
+    test = splits.get("test", splits.get("validation", pictures[:0]))
     if test_data:
-        return pictures, test_split(read_source(test_data, lambda _: shape, resize))
-    return pictures, splits.get("test", splits.get("validation", pictures[:0]))
+        test = test_split(read_source(test_data, lambda _: shape, resize, reading))
+    if reading.version == 1:
+        return pictures, test
+    names = list(dict.fromkeys(pictures.class_names + test.class_names))
+    both = {"train": pictures.renumbered(names, ""), "test": test.renumbered(names, "")}
+    kept, tested = screened(both, support, reading).values()
+    return with_groups(kept.without_empty_classes()), tested.renumbered(test.class_names, "")
 
 
 def with_absolute_paths(settings: S) -> S:
@@ -97,18 +131,21 @@ def load_dataset(
         version: 1 gives the splits that a run of format version 1 was started with.
     """
     rule = rule or partial(choose_shape, size=parse_size(settings.image_size))
-    splits = read_source(settings.data, rule, settings.resize)
+    reading = Reading(version, None if version > 1 else FULL_RANGE, needs_classes=True)
+    splits = read_source(settings.data, rule, settings.resize, reading)
     train = training_split(splits, settings.data)
     names = train.class_names
     if settings.test_data:
-        given = test_split(read_source(settings.test_data, lambda _: train.shape, settings.resize))
-        splits["test"] = given.renumbered(names, settings.test_data)
+        reading.needs_classes = False
+        given = read_source(settings.test_data, lambda _: train.shape, settings.resize, reading)
+        splits["test"] = test_split(given).renumbered(names, settings.test_data)
     splits = {name: part.renumbered(names, settings.data) for name, part in splits.items()}
 
     if "test" not in splits and "validation" in splits:
         splits["test"] = splits.pop("validation")
     if version > 1:
-        splits = _grouped(splits)
+        ordered = {s: splits[s] for s in Dataset._fields if s in splits}
+        splits = _grouped(screened(ordered, settings.data, reading))
         train = splits["train"]
 
     if "test" in splits:
@@ -123,7 +160,7 @@ def load_dataset(
         train, validation = spare(train, seed, least=int(is_large(train.shape)))
     if settings.per_class:
         train = at_most(train, settings.per_class, seed)
-    return Dataset(train, validation, test, is_spared)
+    return Dataset(train, validation, test, is_spared, reading)
 
 
 def _grouped(splits: dict[str, Labelled]) -> dict[str, Labelled]:

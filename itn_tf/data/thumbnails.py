@@ -7,10 +7,14 @@ from itn_tf.data.labelled import Labelled
 from itn_tf.data.stored import Images, StoredImages
 
 SIDE = 48
+_MOST_BLENDED = 2048
 
 
 def thumbnail(image: Image.Image, channels: int) -> np.ndarray:
     """uint8 `[SIDE, SIDE, channels]`, with transparency showing white."""
+    if image.mode.endswith("A") and min(image.size) > _MOST_BLENDED:
+        # Any other filter would first copy the whole picture, to multiply it by its alpha.
+        image = image.resize((_MOST_BLENDED,) * 2, Image.Resampling.NEAREST)
     small = image.resize((SIDE, SIDE), Image.Resampling.BILINEAR, reducing_gap=4)
     if small.mode.endswith("A"):
         small = Image.alpha_composite(Image.new("RGBA", small.size, "white"), small.convert("RGBA"))

@@ -24,7 +24,7 @@ def load(source, seed=0, **settings):
 def npz(path, **arrays):
     np.savez(
         path,
-        **{"x_train": IMAGES, "y_train": LABELS, "x_test": IMAGES[:6], "y_test": LABELS[:6]}
+        **{"x_train": IMAGES, "y_train": LABELS, "x_test": ~IMAGES[:6], "y_test": LABELS[:6]}
         | arrays,
     )
     return path
@@ -65,6 +65,12 @@ def test_arrays_as_people_save_them(tmp_path, form):
         ({"x_train": IMAGES * np.nan}, "pixels go from nan"),
         ({"x_train": IMAGES.reshape(30, -1)}, "shape"),
         ({"x_train": IMAGES.transpose(0, 3, 1, 2)}, "channels last"),
+        ({"x_train": IMAGES.repeat(2, 3)}, "2 bands"),
+        ({"x_train": IMAGES.repeat(4, 3)}, "4 bands.*alpha=True"),
+        ({"X_Val": IMAGES}, "labels as y_validation"),
+        ({"x_train": IMAGES // 20}, "nearly blank"),
+        ({"x_train": IMAGES[[0] * 30]}, "all equal"),
+        ({"x_test": IMAGES[:6]}, "6 of the 6 test pictures are copies"),
         ({"y_train": LABELS[1:]}, "30 images but 29 labels"),
         ({"y_train": LABELS / 2}, "one label"),
         ({"y_train": LABELS + 1, "class_names": list("abc")}, "starting at 0"),
@@ -75,6 +81,24 @@ def test_arrays_as_people_save_them(tmp_path, form):
 def test_ambiguous_arrays_are_refused_with_the_cause(tmp_path, form, cause):
     with pytest.raises(UserError, match=cause):
         load(npz(tmp_path / "d.npz", **form))
+
+
+@pytest.mark.parametrize(
+    "keys",
+    ["X_test Y_test", "test_images test_labels", "testX testY", "Xtest ytest", "x_val y_val"],
+)
+def test_other_spellings_of_keys_are_read_and_unused_arrays_are_named(tmp_path, keys):
+    arrays = dict(zip(keys.split(), (~IMAGES[:9], LABELS[:9]), strict=True))
+    np.savez(tmp_path / "d.npz", x_train=IMAGES, y_train=LABELS, weights=LABELS, **arrays)
+    data = load(tmp_path / "d.npz")
+    np.testing.assert_array_equal(data.test.images, ~IMAGES[:9])
+    assert list(data.reading.skipped.values()) == [[f"{tmp_path / 'd.npz'}, weights"]]
+
+
+def test_an_array_has_alpha_if_its_file_says_so(tmp_path):
+    drawn = np.concatenate([0 * IMAGES, IMAGES], 3)
+    data = load(npz(tmp_path / "d.npz", x_train=drawn, x_test=IMAGES[:6], alpha=True))
+    np.testing.assert_array_equal(data.train.images, ~IMAGES)
 
 
 @pytest.mark.parametrize("kind", [bool, np.uint8, int])
@@ -89,6 +113,7 @@ def test_shards_join_in_name_order(tmp_path):
             tmp_path / f"{name}.npz",
             x_train=IMAGES[rows],
             y_train=LABELS[rows],
+            x_test=~IMAGES[rows][:6],
             class_names=list("zyx"),
         )
     data = load(str(tmp_path / "d-*.npz"))
@@ -143,18 +168,18 @@ def test_a_messy_folder_with_splits(tmp_path):
     write_pictures(root, {"Train/.ipynb_checkpoints": 1, "__MACOSX/Train": 1})
     for name in (".DS_Store", "Thumbs.db", "._0.png", "notes.txt"):
         (root / "Train/a" / name).write_text("clutter")
-    photo(height=50, width=20).convert("L").save(root / "Train/é/odd one.JPG", "GIF")
+    photo(7, 50, 20).convert("L").save(root / "Train/é/odd one.JPG", "GIF")
     (root / "Train/a/2020/loop").symlink_to(root / "Train/a")
-    photo().save(root / "Train/é/no extension", "JPEG")
+    photo(8).save(root / "Train/é/no extension", "JPEG")
     data = load(root)
     assert list(data.train.counts()) == [3, 4] and data.train.shape == (24, 36, 3)
     assert list(data.validation.labels) == [0] and list(data.test.labels) == [1, 1]
 
 
 def test_large_pictures_shrink_and_keep_their_proportions(tmp_path):
-    for name in "ab":
+    for name, level in (("a", 0), ("b", 99)):
         (tmp_path / name).mkdir()
-        Image.new("L", (800, 200)).save(tmp_path / name / "0.png")
+        Image.new("L", (800, 200), level).save(tmp_path / name / "0.png")
     assert load(tmp_path).train.shape == (32, 128, 1)
     assert load(tmp_path, image_size="10x12").train.shape == (10, 12, 1)
 

@@ -53,7 +53,7 @@ def test_a_class_of_look_alikes_is_still_split(tmp_path):
 
 def test_a_folder_is_decoded_once_into_a_file_that_reads_like_an_array(tmp_path, monkeypatch):
     decode, decoded = pictures._upright, []
-    monkeypatch.setattr(pictures, "_upright", lambda p, **k: decoded.append(p) or decode(p, **k))
+    monkeypatch.setattr(pictures, "_upright", lambda *a: decoded.append(a) or decode(*a))
     train = load_dataset(DataSettings(data=write_pictures(tmp_path, {"a": 9, "b": 9})), 0).train
     assert isinstance(train.images, StoredImages)
     expected = np.stack([np.asarray(Image.open(train.name(i))) for i in range(len(train))])

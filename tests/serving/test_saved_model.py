@@ -51,6 +51,21 @@ FILES = {
     "grey alpha": encoded(translucent(GREY), "PNG"),
     "1 bit": encoded(GREY.convert("1"), "PNG"),
     "16 bits": encoded(Image.fromarray(np.asarray(GREY).astype(np.uint16) * 257), "PNG"),
+    "transparent 16 bits": encoded(
+        Image.fromarray(np.asarray(GREY).astype(np.uint16) * 256),
+        "PNG",
+        transparency=256 * GREY.getpixel((3, 3)),
+    ),
+    "16-bit colour": tf.io.encode_png(np.asarray(translucent(PHOTO), np.uint16) * 250).numpy(),
+    "gif": encoded(PHOTO, "GIF", comment="A note"),
+    "animated gif": encoded(PHOTO, "GIF", save_all=True, append_images=[photo(1)], loop=0),
+    "transparent gif": encoded(PHOTO.quantize(8), "GIF", transparency=1, comment="A note"),
+    "bmp": encoded(photo(0, 23, 37), "BMP"),
+    "palette bmp": encoded(photo(0, 23, 37).quantize(20), "BMP"),
+    "alpha bmp": encoded(translucent(PHOTO), "BMP"),
+    "webp": encoded(PHOTO, "WEBP"),
+    "lossless webp": encoded(translucent(PHOTO), "WEBP", lossless=True),
+    "turned webp": encoded(translucent(PHOTO), "WEBP", exif=exif(6)),
     "turned png": encoded(PHOTO, "PNG", exif=exif(8)),
     "bad exif": encoded(PHOTO, "JPEG", exif=b"Exif\0\0nonsense"),
     **{f"orientation {n}": encoded(PHOTO, "JPEG", exif=exif(n)) for n in range(10)},
@@ -110,10 +125,30 @@ def test_16_bits_are_scaled_and_transparency_is_white(tmp_path):
     assert conform_array(rgba, (1, 2, 1)).ravel().tolist() == [255, 76]
 
 
-@pytest.mark.parametrize("kind", ["BMP", "GIF", "WEBP", "TIFF"])
-def test_serving_rejects_other_formats(exported, kind):
-    with pytest.raises(tf.errors.InvalidArgumentError, match="JPEG or PNG"):
-        exported[2].signatures["serving_default"](image_bytes=tf.constant([encoded(PHOTO, kind)]))
+@pytest.mark.parametrize(
+    "file",
+    [
+        encoded(PHOTO, "TIFF"),
+        encoded(PHOTO.convert("1"), "BMP"),
+        encoded(PHOTO, "WEBP", save_all=True, append_images=[photo(1)]),
+        b"",
+    ],
+    ids=["tiff", "1-bit bmp", "animated webp", "empty"],
+)
+def test_serving_rejects_what_tensorflow_would_misread(exported, file):
+    with pytest.raises(tf.errors.InvalidArgumentError, match="Convert it to PNG"):
+        exported[2].signatures["serving_default"](image_bytes=tf.constant([file]))
+
+
+@pytest.mark.parametrize(
+    "name", ["jpeg", "png", "gif", "bmp", "webp", "lossless webp", "turned webp"]
+)
+def test_each_format_is_measured_before_it_is_decoded(name):
+    contents = tf.constant(FILES[name])
+    size = np.prod(decode_file(contents).shape[:2])
+    decode_file(contents, size)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="over the limit"):
+        decode_file(contents, size - 1)
 
 
 def test_serving_rejects_a_picture_over_the_limit(exported):

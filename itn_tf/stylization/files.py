@@ -6,15 +6,18 @@ from typing import Any
 
 from itn_tf.data.pictures import PictureReader, decode, is_picture_name, pictures_at, save_picture
 from itn_tf.errors import UserError
-from itn_tf.files import replacing
+from itn_tf.files import digest, reading, replacing
 from itn_tf.runs.progress import progress_bar
 from itn_tf.stylization.settings import StyleApplySettings
 from itn_tf.stylization.store import choose_styles
 from itn_tf.stylization.strips import stylise_picture
 
+# A digest of each result with its source and style, by which the same command knows its own work.
+JOURNAL = ".stylised"
+
 
 def apply_style(paths: str | Path | Iterable[str | Path], **flags: Any) -> list[Path]:
-    """Does what `python -m itn_tf.style apply` does, and returns the new files.
+    """Does what `python -m itn_tf.style apply` does, and returns the stylised files.
 
     Raises:
         UserError: after the last picture, naming every one that could not be read.
@@ -22,13 +25,26 @@ def apply_style(paths: str | Path | Iterable[str | Path], **flags: Any) -> list[
     settings = StyleApplySettings.create(**flags)
     styles, weights = choose_styles(settings.style, settings.bank)
     given = [paths] if isinstance(paths, str | Path) else paths
-    targets = _targets([Path(path).expanduser() for path in given], Path(settings.out).expanduser())
-    reader = PictureReader()
-    with progress_bar("Stylising", len(targets), unit="picture") as bar:
-        for source, target in targets.items():
+    out, reader = Path(settings.out).expanduser(), PictureReader()
+    targets = _targets([Path(path).expanduser() for path in given], out)
+    style, journal = digest(styles.table, weights, *styles.kernels), out / JOURNAL
+
+    def entry(source: Path, result: Path) -> str:
+        with reading(source, ""):
+            return digest(style, source.read_bytes(), result.read_bytes())
+
+    made = set(journal.read_text("ascii", "replace").split()) if journal.is_file() else set()
+    missing = {source: target for source, target in targets.items() if not target.exists()}
+    for source, target in targets.items():
+        if source not in missing and not (target.is_file() and entry(source, target) in made):
+            raise UserError(f"{target} already exists. Move it, or give another --out.")
+    with progress_bar("Stylising", len(targets), len(targets) - len(missing), "picture") as bar:
+        for source, target in missing.items():
             for _, picture in reader.each(decode, [source]):
                 with replacing(target) as draft:
                     save_picture(stylise_picture(picture, styles, weights), draft, target.suffix)
+                    with journal.open("a", encoding="ascii") as file:
+                        file.write(f"\n{entry(source, draft)}")
             bar.update()
     reader.report_broken()
     return list(targets.values())
@@ -41,14 +57,15 @@ def _targets(paths: list[Path], out: Path) -> dict[Path, Path]:
     targets: dict[Path, Path] = {}
     sources: dict[str, Path] = {}
     for path in paths:
+        holds_out = path.resolve() in out.resolve().parents
         for source in pictures_at(path):
+            if holds_out and source.resolve().is_relative_to(out.resolve()):
+                continue
             target = out / (source.relative_to(path) if path.is_dir() else source.name)
             if not is_picture_name(target):
                 target = target.with_name(f"{target.name}.png")
             other = sources.setdefault(str(target).casefold(), source)
             if other.resolve() != source.resolve():
                 raise UserError(f"{other} and {source} would both become {target}. Rename one.")
-            if target.exists():
-                raise UserError(f"{target} already exists. Move it, or give another --out.")
             targets[source] = target
     return targets

@@ -6,14 +6,14 @@ import io
 import os
 import sys
 import textwrap
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 from absl import flags
 
-from itn_tf.errors import DivergenceError, UserError
-from itn_tf.files import reading
+from itn_tf.errors import DivergenceError, UserError, printable
+from itn_tf.flagfiles import with_flagfiles
 from itn_tf.settings import REQUIRED, Settings, flag_text
 
 S = TypeVar("S", bound=Settings)
@@ -44,7 +44,7 @@ def run_command(
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name must not crash a non-UTF-8 pipe.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        given = list(_with_flagfiles(sys.argv[1:] if arguments is None else arguments, ()))
+        given = list(with_flagfiles(sys.argv[1:] if arguments is None else arguments))
         chosen: type[Settings] = kind if isinstance(kind, type) else kind(given)
         if {"--help", "-h"} & set(given):
             print(_help(about or "", chosen))
@@ -79,7 +79,7 @@ def parse_flags(kind: type[S], arguments: Sequence[str]) -> tuple[S, list[str]]:
     for field in kind.declared():
         _DEFINERS.get(field.type, flags.DEFINE_string)(field.name, None, "", flag_values=values)
     try:
-        rest = values(["", *_with_flagfiles(arguments, ())])[1:]
+        rest = values(["", *with_flagfiles(arguments)])[1:]
     except flags.Error as error:
         raise UserError(f"{str(error).rstrip('.')}\nSee --help for the flags.") from None
     given = {name: values[name].value for name in values if values[name].present}
@@ -114,33 +114,16 @@ def print_run(run: str, metrics: Mapping[str, Any]) -> None:
             error, images = metrics[f"{split}_error"], metrics[f"{split}_images"]
             print(f"{split.capitalize()} error: {error:.2%} on {images:,} images")
     print(f"SavedModel: {Path(run, 'export', '1')}")
-    print(f"Report: {Path(run, 'report.html')}")
+    print_report(run)
 
 
-def printable(text: str) -> str:
-    """A user's text with control characters spelled out, so that it cannot steer a terminal."""
-    return "".join(
-        c if c.isprintable() or (c.isspace() and c > "\x9f") else ascii(c)[1:-1] for c in text
-    )
+def print_report(folder: str) -> None:
+    """Where the report is, and whether sharing it would share pictures."""
+    from itn_tf.runs.report import NOTICE  # It would slow --help.
 
-
-def _with_flagfiles(arguments: Sequence[str], parents: tuple[Path, ...]) -> Iterator[str]:
-    # absl's own reader takes the byte-order mark that Windows editors write for part of a flag.
-    remaining = iter(arguments)
-    for argument in remaining:
-        name, has_value, value = argument.partition("=")
-        if name != "--flagfile":
-            yield argument
-            continue
-        path = Path(value if has_value else next(remaining, "")).expanduser()
-        if path.resolve() in parents:
-            raise UserError(f"The flagfile {path} includes itself.")
-        with reading(
-            path, "--flagfile takes a UTF-8 text file with one --name=value on each line."
-        ):
-            lines = [line.strip() for line in path.read_text("utf-8-sig").splitlines()]
-        lines = [line for line in lines if line and not line.startswith(("#", "//"))]
-        yield from _with_flagfiles(lines, (*parents, path.resolve()))
+    print(f"Report: {(path := Path(folder, 'report.html'))}")
+    if NOTICE in path.expanduser().read_text("utf-8", "replace"):
+        print(NOTICE)
 
 
 def _help(about: str, kind: type[Settings]) -> str:

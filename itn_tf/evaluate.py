@@ -3,10 +3,8 @@
 python -m itn_tf.evaluate --model=runs/digits --data=sample --out=runs/digits-warped
 """
 
-from pathlib import Path
-
 import itn_tf
-from itn_tf.cli import run_command
+from itn_tf.cli import print_report, run_command
 from itn_tf.evaluation.settings import EvaluateSettings
 
 
@@ -23,7 +21,7 @@ def main(settings: EvaluateSettings) -> None:
             f"On the baseline's classes: {old['error_before']:.2%} before, "
             f"{old['error_after']:.2%} now; {len(old['better'])} better, {len(old['worse'])} worse"
         )
-    print(f"Report: {Path(settings.out, 'report.html')}")
+    print_report(settings.out)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 from itn_tf.errors import UserError
 
 DRAFT = ".partial-"
+LOCK = ".lock"  # Every folder that a command writes has one.
 _ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
 
 

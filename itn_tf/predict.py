@@ -6,7 +6,8 @@ python -m itn_tf.predict --model=runs/digits PICTURE_OR_FOLDER...
 import json
 
 import itn_tf
-from itn_tf.cli import printable, run_command
+from itn_tf.cli import run_command
+from itn_tf.errors import printable
 from itn_tf.serving.settings import PredictSettings
 
 

@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterator
 from typing import Any, Self
 
 from itn_tf.errors import UserError
+from itn_tf.flagfiles import flag_line
 
 REQUIRED: Any = dataclasses.MISSING
 
@@ -98,7 +99,9 @@ class Settings:
 
     def flagfile(self) -> str:
         """The text of a flagfile that gives these settings."""
-        return "".join(f"--{name}={flag_text(value)}\n" for name, value in self.flat().items())
+        return "".join(
+            flag_line(name, flag_text(value)) + "\n" for name, value in self.flat().items()
+        )
 
 
 def flag_text(value: Any) -> str:

@@ -8,25 +8,25 @@ python -m itn_tf.style export --bank=banks/paintings --out=models/paintings
 
 import sys
 from collections.abc import Callable
-from pathlib import Path
 
 import itn_tf
-from itn_tf.cli import printable, run_command
-from itn_tf.errors import UserError
+from itn_tf.cli import print_report, run_command
+from itn_tf.errors import UserError, printable
 from itn_tf.settings import Settings
 from itn_tf.stylization import settings as kinds
 
 
 def bank(settings: kinds.StyleBankSettings) -> None:
     print(f"Bank of {len(itn_tf.train_styles(**settings.flat())['styles'])} styles: {settings.out}")
-    print(f"Report: {Path(settings.out, 'report.html')}")
+    print_report(settings.out)
 
 
 def learn(settings: kinds.StyleLearnSettings, *paintings: str) -> None:
     if len(paintings) > 1:
         raise UserError("Give one painting. Each style has a folder of its own.")
     itn_tf.learn_style(*paintings, **settings.flat())
-    print(f"Style: {settings.out}\nReport: {Path(settings.out, 'report.html')}")
+    print(f"Style: {settings.out}")
+    print_report(settings.out)
 
 
 def apply(settings: kinds.StyleApplySettings, *paths: str) -> None:

@@ -69,13 +69,14 @@ def test_a_flagfile_saved_on_windows_and_overridden(tmp_path):
 def test_train_is_quiet_and_resumes_after_kill_9(small_npz, tmp_path):
     flags = [f"--data={small_npz}", f"--out={tmp_path}", "--steps=60", "--method=itn_ng"]
     with subprocess.Popen(command_line("train", *flags), stderr=subprocess.PIPE) as process:
-        assert process.stderr.read(9) == b"\rTraining"
+        said = [process.stderr.readline().decode() for _ in range(5)]
+        assert said[0].startswith("Train: ") and process.stderr.read(9) == b"\rTraining"
         process.kill()
     result = command("train", *flags)
     assert result.returncode == 0
     assert all(
         line.startswith("Training") and "left" in line
-        for line in result.stderr.strip().splitlines()
+        for line in result.stderr.removeprefix("".join(said)).strip().splitlines()
     )
     assert f"Report: {tmp_path / 'report.html'}" in result.stdout
 

@@ -7,7 +7,18 @@ from tests.helpers import ROOT
 
 # A package imports only from its own level and from those before it.
 LEVELS = [
-    {"errors", "files", "settings", "data", "warps", "backbones", "heads", "serving", "runs"},
+    {
+        "errors",
+        "files",
+        "flagfiles",
+        "settings",
+        "data",
+        "warps",
+        "backbones",
+        "heads",
+        "serving",
+        "runs",
+    },
     {"introspection", "interpolation"},
     {"training", "fewshot", "evaluation", "stylization"},
 ]

@@ -10,7 +10,7 @@ import numpy as np
 
 from itn_tf.data.labelled import Labelled
 from itn_tf.data.names import split_named, words
-from itn_tf.data.pixels import ShapeRule, conform_array
+from itn_tf.data.pixels import ShapeRule, conform_array, resize_mode
 from itn_tf.data.reading import Reading
 from itn_tf.data.settings import SPLIT_NAMES
 from itn_tf.errors import UserError
@@ -47,6 +47,7 @@ def read_arrays(
     seen.sizes += [part.images.shape[1:] for part in parts]
     leading = [part for part in parts if part.split == "train"] or parts
     shape = rule([part.images.shape[1:] for part in leading])
+    resize = resize_mode(resize, shape, seen.version)
     return {
         split: Labelled(
             np.concatenate(

@@ -16,6 +16,7 @@ from itn_tf.data.reading import Reading, some
 from itn_tf.data.settings import SPLIT_NAMES
 from itn_tf.data.tables import TABLE_SUFFIXES
 from itn_tf.errors import UserError
+from itn_tf.files import LOCK
 
 _OR_TABLE = "or list the pictures in a CSV file with the columns path and label"
 _WRAPPERS = {"images", "imgs", "data", "dataset"}
@@ -131,7 +132,8 @@ def _class_folders(folder: Path, pictures: list[Path], must_be_full: bool) -> _F
     if len(classes) == 1 and (only := next(iter(classes))).name.lower() in _WRAPPERS:
         raise UserError(f"{only} holds every picture. Give each class a subfolder, {_OR_TABLE}.")
     subfolders = sorted(p for p in folder.iterdir() if p.is_dir() and not is_clutter(p.name))
-    empty = [p for p in subfolders if p not in classes and not p.is_symlink()]
+    unused = (p for p in subfolders if p not in classes and not p.is_symlink())
+    empty = [p for p in unused if not any(p.rglob(LOCK))]  # A run or an export is no class.
     if empty and must_be_full:
         raise UserError(
             f"{folder} has no pictures in {some([p.name for p in empty])}. "

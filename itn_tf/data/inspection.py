@@ -86,10 +86,10 @@ def _split(part: Labelled) -> dict[str, Any]:
 
 def _shared_groups(splits: Mapping[str, Labelled]) -> dict[str, list[str]]:
     """The user's own split is obeyed, even where it cuts through the user's own groups."""
-    if not {"train", "test"} <= splits.keys():
+    train, test = next(iter(splits.values())), splits.get("test")
+    if test is None or test is train:
         return {}
-    test = splits["test"]
-    names = list(map(test.name, np.flatnonzero(np.isin(test.groups(), splits["train"].groups()))))
+    names = list(map(test.name, np.flatnonzero(np.isin(test.groups(), train.groups()))))
     caveat = "test pictures whose group is also in training, which flatters the test error"
     return {caveat: names} if names else {}
 

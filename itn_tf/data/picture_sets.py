@@ -10,7 +10,7 @@ from itn_tf.data.labelled import FILE, Labelled
 from itn_tf.data.levels import choose_levels
 from itn_tf.data.marks import mark, marks_of_class
 from itn_tf.data.pictures import PictureReader, deep_extremes, read_header
-from itn_tf.data.pixels import ShapeRule
+from itn_tf.data.pixels import ShapeRule, resize_mode
 from itn_tf.data.reading import Reading, some
 from itn_tf.data.stored import StoredImages
 from itn_tf.data.thumbnails import SIDE
@@ -41,6 +41,8 @@ def read_listing(
             reading.note(caveat, [path])
     leading = [path for path in paths.get("train") or next(iter(paths.values())) if path in headers]
     shape = rule([headers[path].shape for path in leading] or [(1, 1, 1)])
+    resize = resize_mode(resize, shape, reading.version)
+    reading.has_deep |= any(header.is_deep for header in headers.values())
     if reading.levels is None:
         deep = [path for path in leading if headers[path].is_deep]
         reading.levels = choose_levels([found for _, found in reader.each(deep_extremes, deep)])

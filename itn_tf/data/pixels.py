@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from itn_tf.data.batches import in_batches
+from itn_tf.data.reading import DATA_VERSION
 from itn_tf.data.settings import MAX_SIDE
 
 Shape = tuple[int, int, int]
@@ -24,9 +25,9 @@ def is_large(shape: Sequence[float] | np.ndarray) -> bool:
     return bool(shape[0] * shape[1] > _LARGEST_KEPT**2)
 
 
-def resize_mode(resize: str, shape: Shape) -> str:
-    """What `auto` means: photographs keep their proportions, and small images all their content."""
-    return resize if resize != "auto" else "crop" if is_large(shape) else "stretch"
+def resize_mode(resize: str, shape: Shape, version: int = DATA_VERSION) -> str:
+    """What `auto` means: no part of a picture is lost. Version 1 cropped photographs."""
+    return resize if resize != "auto" else "crop" if version == 1 and is_large(shape) else "stretch"
 
 
 def conform(images: tf.Tensor, shape: Shape, resize: str = "stretch") -> tf.Tensor:

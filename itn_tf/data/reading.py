@@ -21,6 +21,7 @@ class Reading:
     version: int = DATA_VERSION
     levels: Levels | None = None
     needs_classes: bool = False
+    has_deep: bool = False  # Whether any picture had 16 bits.
     sizes: list[Sequence[int]] = field(default_factory=list)  # Each `(H, W, C)` before resizing.
     skipped: dict[str, list[str]] = field(default_factory=dict)  # What is not used, by reason.
     notes: dict[str, list[str]] = field(default_factory=dict)  # What is used, with a caveat.

@@ -22,9 +22,13 @@ SOURCES = (
 def resizing() -> Any:
     return setting(
         "auto",
-        "How a picture of other proportions is fitted; auto crops photographs.",
+        "How a picture of other proportions is fitted; auto stretches it, and so keeps all of it.",
         choices=("auto", "crop", "pad", "stretch"),
     )
+
+
+def showing_pictures() -> Any:
+    return setting(True, "Show some of your pictures in report.html; false leaves them out.")
 
 
 class DataSettings(Settings):
@@ -38,6 +42,7 @@ class DataSettings(Settings):
     per_class: int = setting(0, "Train on at most this many images of each class; 0 takes all.")
     image_size: str = setting("", "HxW to resize to. By default, small images keep their size.")
     resize: str = resizing()
+    report_pictures: bool = showing_pictures()
 
     def check(self) -> None:
         parse_size(self.image_size)

@@ -53,7 +53,7 @@ def read_source(
     if reading.version > 1:
         refuse_two_spellings((name for s in splits.values() for name in s.class_names), source)
         for split in splits.values():
-            refuse_blank(split, source)
+            refuse_blank(split, source, reading)
     return splits
 
 
@@ -61,7 +61,7 @@ def _read(source: str, rule: ShapeRule, resize: str, reading: Reading) -> dict[s
     if source.startswith("tfds:"):
         from itn_tf.data.tfds import read_tfds  # Slow to import.
 
-        return read_tfds(source.removeprefix("tfds:"), rule, resize)
+        return read_tfds(source.removeprefix("tfds:"), rule, resize, reading.version)
     path = SAMPLE if source == "sample" else Path(source).expanduser()
     if path.is_dir():
         return read_folder(path, rule, resize, reading)
@@ -123,15 +123,21 @@ def with_absolute_paths(settings: S) -> S:
 
 
 def load_dataset(
-    settings: DataSettings, seed: int, rule: ShapeRule | None = None, *, version: int = DATA_VERSION
+    settings: DataSettings,
+    seed: int,
+    rule: ShapeRule | None = None,
+    *,
+    version: int = DATA_VERSION,
+    levels: Levels | None = None,
 ) -> Dataset:
     """Reads and splits the data. With no test split, a validation or held-out one tests.
 
     Args:
         version: 1 gives the splits that a run of format version 1 was started with.
+        levels: the scale of 16-bit pictures, if a model has set it already.
     """
     rule = rule or partial(choose_shape, size=parse_size(settings.image_size))
-    reading = Reading(version, None if version > 1 else FULL_RANGE, needs_classes=True)
+    reading = Reading(version, levels if version > 1 else FULL_RANGE, needs_classes=True)
     splits = read_source(settings.data, rule, settings.resize, reading)
     train = training_split(splits, settings.data)
     names = train.class_names

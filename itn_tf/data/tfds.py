@@ -7,7 +7,7 @@ import requests
 import tensorflow_datasets as tfds
 
 from itn_tf.data.labelled import Labelled
-from itn_tf.data.pixels import ShapeRule, conform_array
+from itn_tf.data.pixels import ShapeRule, conform_array, resize_mode
 from itn_tf.data.settings import SPLIT_NAMES
 from itn_tf.errors import UserError
 
@@ -18,7 +18,7 @@ _LOCAL_COPY = (
 _SHAPES_SAMPLED = 256
 
 
-def read_tfds(name: str, rule: ShapeRule, resize: str) -> dict[str, Labelled]:
+def read_tfds(name: str, rule: ShapeRule, resize: str, version: int) -> dict[str, Labelled]:
     """The labelled splits of a data set, which is downloaded unless it is prepared on disk."""
     builder = _prepared(name)
     features = dict(builder.info.features.items())
@@ -39,6 +39,7 @@ def read_tfds(name: str, rule: ShapeRule, resize: str) -> dict[str, Labelled]:
         )
     first = streams.get("train", next(iter(streams.values())))
     shape = rule([image.shape for image, _ in first.take(_SHAPES_SAMPLED)])
+    resize = resize_mode(resize, shape, version)
     class_names = tuple(features[label_key].names)
     splits = {}
     for split, stream in streams.items():

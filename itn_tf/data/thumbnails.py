@@ -1,5 +1,7 @@
 """Small square versions of whole pictures, on which copies and scenes are recognised."""
 
+from dataclasses import replace
+
 import numpy as np
 from PIL import Image
 
@@ -19,6 +21,11 @@ def thumbnail(image: Image.Image, channels: int) -> np.ndarray:
     if small.mode.endswith("A"):
         small = Image.alpha_composite(Image.new("RGBA", small.size, "white"), small.convert("RGBA"))
     return np.atleast_3d(np.asarray(small.convert("L" if channels == 1 else "RGB")))
+
+
+def with_thumbnails(data: Labelled) -> Labelled:
+    """The same pictures, whose thumbnails will not be made again."""
+    return replace(data, thumbnails=thumbnails_of(data))
 
 
 def thumbnails_of(data: Labelled) -> Images:

@@ -1,13 +1,20 @@
 """Measures a SavedModel's error on clean, warped, relit and blurred images."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from itn_tf.data.groups import with_groups
+from itn_tf.data.inspection import announce
 from itn_tf.data.labelled import Labelled
+from itn_tf.data.learned import are_learned, records
 from itn_tf.data.pixels import choose_shape, conform_array, is_large
+from itn_tf.data.reading import Reading
+from itn_tf.data.screening import leave_out_copies, sound_rows
 from itn_tf.data.sources import read_source, test_split
+from itn_tf.data.thumbnails import with_thumbnails
 from itn_tf.evaluation.comparison import compare
 from itn_tf.evaluation.measures import SWEEP, Warped, blur_errors, sweeps, under, warp_errors
 from itn_tf.evaluation.recall import assess
@@ -17,7 +24,7 @@ from itn_tf.evaluation.test_sets import make_test_set
 from itn_tf.runs.folder import FolderFormat, Metrics, Output
 from itn_tf.runs.progress import progress_bar
 from itn_tf.runs.report import Report
-from itn_tf.runs.run import RUN, load_statistics
+from itn_tf.runs.run import RUN, load_learned, load_statistics
 from itn_tf.serving.prediction import ServedClassifier
 from itn_tf.warps.families import Warp
 
@@ -29,13 +36,20 @@ _LIGHTINGS = 4
 def evaluate_model(**flags: Any) -> dict[str, Any]:
     """Does what `python -m itn_tf.evaluate` does, with its flags as keywords."""
     settings = EvaluateSettings.create(**flags)
-    output = Output(EVALUATION, settings.out)
-    paths = list(filter(None, (settings.model, settings.baseline)))
-    models = list(map(ServedClassifier, paths))
-    found = [_read(settings, *pair) for pair in zip(models, paths, strict=True)]
-    learned = np.any([was_learned for _, was_learned in found], 0)
-    rows = np.flatnonzero(~learned | learned.all())
-    sets = [data[rows].renumbered(models[0].class_names, settings.data) for data, _ in found]
+    output = Output(EVALUATION, settings.out, sources=[settings.data])
+    models = [ServedClassifier(path) for path in (settings.model, settings.baseline) if path]
+    readings = [Reading(levels=model.levels) for model in models]
+    found = [_read(settings, *pair) for pair in zip(models, readings, strict=True)]
+    given, learned = found[0][0], np.any([was_learned for _, was_learned in found], 0)
+    copies = [given.name(row) for row in np.flatnonzero(learned)]
+    leave_out_copies(copies, len(given), "test pictures", readings[0])
+    rows = np.flatnonzero(~learned)
+    rows = rows[sound_rows({"test": given[rows]}, settings.data, readings[0])["test"]]
+    sets = [
+        _as_tested(data[rows], model, settings).renumbered(models[0].class_names, settings.data)
+        for (data, _), model in zip(found, models, strict=True)
+    ]
+    inspection = announce({"test": with_groups(sets[0])}, readings[0])
     identity = {"models": [model.digest() for model in models], "images": sets[0].digest()}
 
     def work() -> tuple[Metrics, Report]:
@@ -44,32 +58,39 @@ def evaluate_model(**flags: Any) -> dict[str, Any]:
         assessed, sections = assess(data, lambda _: probabilities)
         metrics = {"clean_error": assessed.pop("test_error"), "images": len(data)}
         metrics["training_images"] = int(learned.sum())
-        metrics["training_images_left_out"] = not learned.all()
+        metrics["training_images_left_out"] = True
         changed, failures = _under_changes(model, data, settings)
         if settings.baseline:
             names, before = models[1].class_names, models[1].probabilities(sets[1].images)
             metrics["baseline"], compared = compare(data, probabilities, before, names)
             sections = [*compared, *sections]
-        metrics |= changed | assessed
+        metrics |= changed | assessed | {"data": inspection}
         return metrics, evaluation_report(settings, metrics, data, failures, sections)
 
     return output.produce(settings, identity | settings.flat(locations=False), work)
 
 
 def _read(
-    settings: EvaluateSettings, model: ServedClassifier, path: str
+    settings: EvaluateSettings, model: ServedClassifier, reading: Reading
 ) -> tuple[Labelled, np.ndarray]:
-    """The images as the model takes them, and whether its run learned from each."""
+    """The test images, and whether the model learned from each or from a copy of it."""
     shape, is_plain = model.image_shape, settings.test_set == "none"
     rule = (lambda _: shape) if is_plain else partial(choose_shape, size=None)
-    data = test_split(read_source(settings.data, rule, model.resize))
-    learned = np.isin(data.marks(), load_statistics(path).learned if RUN.holds(path) else [])
-    if not is_plain:
-        made = make_test_set(
-            settings.test_set, data.images[:], np.random.default_rng(settings.seed)
-        )
-        data = Labelled(conform_array(made, shape), data.labels, data.class_names, data.files)
-    return data, learned
+    splits = read_source(settings.data, rule, model.resize, reading)
+    data, run = with_thumbnails(test_split(splits)), model.folder.resolve().parent.parent
+    known, marks = records([]), np.zeros(0, np.uint64)
+    if RUN.holds(run):
+        known, marks = load_learned(run), load_statistics(run).learned
+    if not len(known) and "test" in splits:  # The model does not say, so the source must.
+        known = records(part for name, part in splits.items() if name != "test")
+    return data, are_learned(data, known, marks)
+
+
+def _as_tested(data: Labelled, model: ServedClassifier, settings: EvaluateSettings) -> Labelled:
+    if settings.test_set == "none":
+        return data
+    made = make_test_set(settings.test_set, data.images[:], np.random.default_rng(settings.seed))
+    return replace(data, images=conform_array(made, model.image_shape))
 
 
 def _under_changes(

@@ -48,11 +48,8 @@ def evaluation_report(
 
 
 def training_note(metrics: Mapping[str, Any]) -> str:
-    if not metrics["training_images"]:
-        return ""
-    if metrics["training_images_left_out"]:
-        return f"{metrics['training_images']:,} images that were trained on are left out."
-    return "All of these images were trained on, so the errors are too low."
+    count = metrics["training_images"]
+    return f"{count:,} images that were trained on, or copy one, are left out." * bool(count)
 
 
 def _sweeps_png(metrics: Mapping[str, Any], ranges: WarpSettings, size: tuple[int, int]) -> bytes:

@@ -1,6 +1,6 @@
 """The settings of `evaluate`."""
 
-from itn_tf.data.settings import SOURCES
+from itn_tf.data.settings import SOURCES, showing_pictures
 from itn_tf.runs.settings import seeding
 from itn_tf.settings import REQUIRED, Settings, setting
 from itn_tf.warps.settings import WarpSettings, families
@@ -30,3 +30,4 @@ class EvaluateSettings(Settings):
         0, "How many images are tried under them; 0 gives 1,000, or 60 photos."
     )
     seed: int = seeding("Seeds the warps and that choice of images.")
+    report_pictures: bool = showing_pictures()

@@ -8,8 +8,13 @@ from typing import Any
 import numpy as np
 
 from itn_tf.backbones.embedder import Embedder
+from itn_tf.data.inspection import announce
 from itn_tf.data.labelled import Labelled
+from itn_tf.data.learned import are_learned, records
+from itn_tf.data.levels import FULL_RANGE
 from itn_tf.data.pixels import conform_array
+from itn_tf.data.reading import Reading
+from itn_tf.data.screening import leave_out_copies
 from itn_tf.data.sources import read_support, with_absolute_paths
 from itn_tf.errors import DivergenceError, UserError
 from itn_tf.evaluation.recall import assess
@@ -25,7 +30,14 @@ from itn_tf.heads.plda import PLDA
 from itn_tf.heads.statistics import ClassStatistics
 from itn_tf.runs.folder import Metrics, Output
 from itn_tf.runs.report import Report
-from itn_tf.runs.run import RUN, load_classifier, load_statistics, run_digest, save_run
+from itn_tf.runs.run import (
+    RUN,
+    load_classifier,
+    load_learned,
+    load_statistics,
+    run_digest,
+    save_run,
+)
 from itn_tf.warps.families import Warp
 from itn_tf.warps.settings import WarpSettings
 
@@ -39,16 +51,27 @@ Adapted = tuple[Classifier, ClassStatistics, Metrics]
 def adapt_classifier(**flags: Any) -> Metrics:
     """Does what `python -m itn_tf.adapt` does, with its flags as keywords; returns the metrics."""
     settings = with_absolute_paths(AdaptSettings.create(**flags))
-    output, bank = Output(RUN, settings.out), Bank(settings.bank) if settings.bank else None
+    output = Output(RUN, settings.out, sources=(settings.support, settings.test_data))
+    bank = Bank(settings.bank) if settings.bank else None
     old = load_classifier(settings.model) if settings.model else None
     start: Any = old or bank
     shape = (old.backbone if old else start.template).image_shape
-    support, test = read_support(settings.support, settings.test_data, shape, start.resize)
+    # Classes that owe nothing to a bank's 16-bit scale may set their own.
+    is_free = not old and start.levels == FULL_RANGE and output.data_version > 1
+    reading = Reading(output.data_version, None if is_free else start.levels)
+    support, test = read_support(settings.support, settings.test_data, shape, start.resize, reading)
     names = _class_names(settings, old, support)
     if not old and len(support.class_names) == 1:
         test = replace(test, class_names=tuple(n if n in names else REST for n in test.class_names))
     test = test.renumbered(names, settings.test_data or settings.support)
     support = support.renumbered(names, settings.support) if old else support
+    known = load_learned(settings.model) if old else records([])
+    if old and len(test) and reading.version > 1:
+        seen = are_learned(test, known, load_statistics(settings.model).learned)
+        copies = list(map(test.name, np.flatnonzero(seen)))
+        leave_out_copies(copies, len(test), "test pictures", reading)
+        test = test[~seen]
+    inspection = announce({"support": support, "test": test}, reading)
 
     def work() -> tuple[Metrics, Report]:
         started = time.monotonic()
@@ -59,7 +82,8 @@ def adapt_classifier(**flags: Any) -> Metrics:
         metrics["train_seconds"] = round(time.monotonic() - started, 2)
         assessed, sections = assess(test, classifier.probabilities)
         metrics |= {"train_images": len(support), "test_images": len(test)} | assessed
-        save_run(output.path, classifier, statistics)
+        metrics["data"], classifier.levels = inspection, reading.levels or FULL_RANGE
+        save_run(output.path, classifier, statistics, np.concatenate([known, records([support])]))
         return metrics, adaptation_report(settings, bank, support, statistics, metrics, sections)
 
     identity = {"command": "adapt", "bank": bank and bank.digest(), "support": support.digest()}

@@ -1,6 +1,6 @@
 """A bank on disk.
 
-bank.json        the format's version, a digest of the template, and how pictures are resized
+bank.json        the format's version, a digest of the template, and how pictures are read
 template.keras   the one copy of the network
 classes/*.npz    a `Component` for each class
 summary.npz      the classes that count, and their statistics; replacing it commits new classes
@@ -17,6 +17,7 @@ import numpy as np
 from itn_tf.backbones.backbone import Backbone
 from itn_tf.backbones.catalog import register_layers
 from itn_tf.backbones.embedder import Embedder
+from itn_tf.data.levels import FULL_RANGE, Levels
 from itn_tf.errors import UserError
 from itn_tf.fewshot.bank_calibration import BankCalibration, calibrate_bank
 from itn_tf.files import digest, read_arrays, reading, write_arrays
@@ -42,7 +43,9 @@ class Bank:
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder).expanduser()
-        self.resize: str = BANK.manifest(self.folder)[1]["resize"]
+        identity = BANK.manifest(self.folder)[1]
+        self.resize: str = identity["resize"]
+        self.levels: Levels = tuple(identity.get("levels", FULL_RANGE))
         if not (self.folder / SUMMARY).exists():
             raise UserError(
                 f"{self.folder} is not finished. Run its `bank` command again to resume."

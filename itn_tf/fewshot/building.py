@@ -10,8 +10,13 @@ import numpy as np
 
 from itn_tf.backbones.backbone import Backbone
 from itn_tf.backbones.embedder import Embedder
+from itn_tf.data.groups import with_groups
+from itn_tf.data.inspection import announce
 from itn_tf.data.labelled import Labelled
+from itn_tf.data.levels import FULL_RANGE, Levels
 from itn_tf.data.pixels import Shape, choose_shape, resize_mode
+from itn_tf.data.reading import DATA_VERSION, Reading
+from itn_tf.data.screening import screened
 from itn_tf.data.settings import parse_size
 from itn_tf.data.sources import read_source, training_split
 from itn_tf.data.splits import at_most
@@ -20,13 +25,13 @@ from itn_tf.fewshot import bank as store
 from itn_tf.fewshot.bank import BANK, Bank
 from itn_tf.fewshot.settings import BankSettings
 from itn_tf.fewshot.templates import load_template
-from itn_tf.files import replacing
+from itn_tf.files import replacing, write_json
 from itn_tf.interpolation.components import Component, binarised, train_component
 from itn_tf.interpolation.finetuning import FineTuner
-from itn_tf.runs.folder import Output
+from itn_tf.runs.folder import METRICS, Output
 from itn_tf.runs.precision import bfloat16_convolutions
 from itn_tf.runs.progress import progress_bar
-from itn_tf.runs.run import RUN
+from itn_tf.runs.run import RUN, load_classifier
 from itn_tf.runs.threads import side_by_side
 
 
@@ -36,45 +41,68 @@ def build_bank(**flags: Any) -> Bank | None:
     Workers other than the chief get `None`.
     """
     settings = BankSettings.create(**flags)
-    output, resize = Output(BANK, settings.out, settings.strategy), settings.resize
+    output, resize = Output(BANK, settings.out, settings.strategy, [settings.data]), settings.resize
     folder, is_chief, earlier = output.path, output.cluster.is_chief, output.stored
     if not earlier and RUN.holds(settings.template):
         earlier = RUN.manifest(Path(settings.template).expanduser())[1]
     resize = earlier.get("resize", resize) if resize == "auto" else resize
-    read, size = partial(_read_classes, settings, resize), parse_size(settings.image_size)
+    is_unfinished = not (folder / store.SUMMARY).exists()
+    reading = Reading(
+        output.data_version if is_unfinished else DATA_VERSION, _levels(settings, output)
+    )
+    reading.needs_classes = is_unfinished
+    read, size = partial(_read_classes, settings, resize, reading), parse_size(settings.image_size)
     if settings.template:
         template, data = load_template(settings.template, size, read, settings.seed)
     elif (folder / store.TEMPLATE).exists():
         data = read((template := store.read_template(folder)).image_shape)
     else:
         raise UserError("A new bank needs --template: a run folder, or timm/resnet18.a1_in1k.")
-    if len(data.class_names) < 2 and not (folder / store.SUMMARY).exists():
+    if len(data.class_names) < 2 and is_unfinished:
         raise UserError(f"A new bank needs two or more classes, but {settings.data} gives one.")
 
-    with output.claim({"template": template.digest(), "resize": resize_mode(resize, data.shape)}):
+    inspection = announce({"train": with_groups(data)}, reading)
+    identity = {"resize": resize_mode(resize, data.shape), "levels": reading.levels}
+    with output.claim({"template": template.digest(), **identity}):
         if is_chief and not (folder / store.TEMPLATE).exists():
             BANK.mark(folder, BANK.manifest(folder)[1])  # An older release may have begun it.
             with replacing(folder / store.TEMPLATE) as draft:
                 template.save(draft)
         _add_classes(output, template, data, settings)
+        if is_chief:
+            write_json(folder / METRICS, {"data": inspection})
     return Bank(folder) if is_chief else None
 
 
-def _read_classes(settings: BankSettings, resize: str, shape: Shape | None) -> Labelled:
-    own = partial(choose_shape, size=parse_size(settings.image_size))
-    data = training_split(
-        read_source(settings.data, own if shape is None else lambda _: shape, resize), settings.data
+def _levels(settings: BankSettings, output: Output) -> Levels | None:
+    """The bank's own scale of 16-bit pictures, or any that its template learned under."""
+    if output.stored:
+        return tuple(output.stored.get("levels", FULL_RANGE))
+    levels = (
+        load_classifier(settings.template).levels if RUN.holds(settings.template) else FULL_RANGE
     )
+    return None if levels == FULL_RANGE else levels
+
+
+def _read_classes(
+    settings: BankSettings, resize: str, reading: Reading, shape: Shape | None
+) -> Labelled:
+    own = partial(choose_shape, size=parse_size(settings.image_size))
+    splits = read_source(settings.data, own if shape is None else lambda _: shape, resize, reading)
+    data = training_split(splits, settings.data)
     if settings.classes > len(data.class_names):
         raise UserError(f"--classes={settings.classes}, but there are {len(data.class_names)}.")
     if settings.classes:
         order = np.random.default_rng(settings.seed).permutation(len(data.class_names))
         data = data[np.isin(data.labels, order[: settings.classes])].without_empty_classes()
+    data = at_most(data, settings.per_class, settings.seed)
+    if reading.version > 1:
+        data = screened({"train": data}, settings.data, reading)["train"]
     if lone := [name for name, n in zip(data.class_names, data.counts(), strict=True) if n < 2]:
         raise UserError(
             f"A bank needs two or more pictures of each class. Add some to {', '.join(lone)}."
         )
-    return at_most(data, settings.per_class, settings.seed)
+    return data
 
 
 def _add_classes(

@@ -35,7 +35,9 @@ _FAST_TUNING = 10
 def compare_methods(**flags: Any) -> list[dict[str, Any]]:
     """Does what `python -m itn_tf.episodes` does; returns a row for each method and shots."""
     settings = EpisodeSettings.create(**flags)
-    comparison = Comparison(settings, output := Output(EPISODES, settings.out))
+    comparison = Comparison(
+        settings, output := Output(EPISODES, settings.out, sources=[settings.data])
+    )
 
     def work() -> tuple[Metrics, Report]:
         methods, classes = map(parse_method, settings.methods), comparison.classes
@@ -49,7 +51,10 @@ def compare_methods(**flags: Any) -> list[dict[str, Any]]:
 def tune_adaptation(**flags: Any) -> list[dict[str, Any]]:
     """Does what `python -m itn_tf.tune --bank` does, and returns the trials, best first."""
     settings = BankTuneSettings.create(**flags)
-    output, method = Output(TUNING, settings.out), parse_method(settings.method)
+    output, method = (
+        Output(TUNING, settings.out, sources=[settings.data]),
+        parse_method(settings.method),
+    )
     shared = {field.name for field in EpisodeSettings.declared()}
     own = {name: value for name, value in settings.flat().items() if name in shared}
     own["measure_on"] = split = "validation" if settings.validation_classes else "test"
@@ -76,7 +81,13 @@ class Comparison:
         self.settings, self.folder = settings, output.path
         bank, seed = Bank(settings.bank), settings.learning.seed
         source = DataSettings(data=settings.data, validation=0, resize=bank.resize)
-        data = load_dataset(source, seed, lambda _: bank.template.image_shape)
+        data = load_dataset(
+            source,
+            seed,
+            lambda _: bank.template.image_shape,
+            version=output.data_version,
+            levels=bank.levels,
+        )
         names, tested = data.train.class_names, data.test.counts()
         order = np.random.default_rng(seed).permutation(len(names))
         new = [int(c) for c in order if names[c] not in bank.names and tested[c]]

@@ -1,6 +1,6 @@
 """The settings of `bank`, `adapt` and `episodes`."""
 
-from itn_tf.data.settings import SOURCES, parse_size, resizing
+from itn_tf.data.settings import SOURCES, parse_size, resizing, showing_pictures
 from itn_tf.errors import UserError
 from itn_tf.fewshot.methods import RATES, Method, parse_method
 from itn_tf.runs.settings import (
@@ -73,6 +73,7 @@ class AdaptSettings(Settings):
         "default, plda, centroid, last, full, bn, combn or pcbn. combn:loss:5 takes 5 components.",
     )
     learning: LearnSettings
+    report_pictures: bool = showing_pictures()
 
     def check(self) -> None:
         _check_method(self.method)

@@ -1,7 +1,7 @@
 """Output folders: each belongs to one piece of work, and is never written by another."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import filelock
 
+from itn_tf.data.listing import is_clutter
+from itn_tf.data.reading import DATA_VERSION
 from itn_tf.errors import UserError
-from itn_tf.files import DRAFT, check_version, read_json, reading, write_json, write_text
+from itn_tf.files import DRAFT, LOCK, check_version, read_json, reading, write_json, write_text
 from itn_tf.runs.cluster import Cluster
 from itn_tf.settings import Settings
 
@@ -18,8 +20,7 @@ if TYPE_CHECKING:  # Matplotlib would slow the commands that only read a folder.
     from itn_tf.runs.report import Report
 
 METRICS, REPORT, EXPORT = "metrics.json", "report.html", "export/1"
-_LOCK = ".lock"
-_IGNORED = (_LOCK, ".DS_Store", "Thumbs.db", "desktop.ini")
+_IGNORED = (LOCK, ".DS_Store", "Thumbs.db", "desktop.ini")
 
 Metrics = dict[str, Any]
 
@@ -48,13 +49,26 @@ class FolderFormat:
             return manifest["version"], dict(manifest["identity"])
 
     def mark(self, folder: Path, identity: dict[str, Any]) -> None:
-        write_json(folder / f"{self.kind}.json", {"version": self.version, "identity": identity})
+        versions = {"version": self.version, "data_version": self.data_version(folder)}
+        write_json(folder / f"{self.kind}.json", versions | {"identity": identity})
+
+    def data_version(self, folder: Path) -> int:
+        """How its work reads and splits pictures, which must not change once it has begun."""
+        if not self.holds(folder):
+            return DATA_VERSION
+        return int(read_json(folder / f"{self.kind}.json").get("data_version", 1))
 
 
 class Output:
-    """The `--out` of a job. Making it refuses a folder of other files, and writes nothing."""
+    """The `--out` of a job. Making it refuses a folder of other files, and writes nothing.
 
-    def __init__(self, kind: FolderFormat, out: str, strategy: str = "single") -> None:
+    Args:
+        sources: where the job reads pictures. A new folder must not lie in one of these.
+    """
+
+    def __init__(
+        self, kind: FolderFormat, out: str, strategy: str = "single", sources: Iterable[str] = ()
+    ) -> None:
         self.kind, self.path = kind, Path(out).expanduser().absolute()
         self.version, self.stored = kind.version, dict[str, Any]()
         if kind.holds(self.path):
@@ -64,7 +78,9 @@ class Output:
             for p in self.path.glob("*")
         ):
             raise UserError(f"--out={out} already holds other files. Give a new or empty folder.")
-        self.cluster = Cluster(strategy)
+        else:
+            _refuse_inside(self.path, sources)
+        self.data_version, self.cluster = kind.data_version(self.path), Cluster(strategy)
 
     def produce(
         self,
@@ -78,17 +94,25 @@ class Output:
             identity: all that decides the result.
             work: writes the results of the folder's kind. Only the chief's must return anything.
         """
-        with self.claim(identity):
+        with self.claim({key: identity[key] for key in identity if key != "report_pictures"}):
             wanted = (REPORT, METRICS, *self.kind.results)
             is_done = self.kind.results and all(any(self.path.glob(name)) for name in wanted)
             if not self.cluster.chiefs(bool(is_done)):
                 if self.cluster.is_chief:
                     write_text(self.path / "config.flags", settings.flagfile())
                 if found := work():
-                    write_text(self.path / REPORT, found[1].html(settings.flagfile()))
+                    self._write_report(found[1].html(settings), settings)
                     write_json(self.path / METRICS, found[0])  # Last: it marks the end.
+            elif self.cluster.is_chief and not settings.flat().get("report_pictures", True):
+                self._write_report((self.path / REPORT).read_text("utf-8", "replace"), settings)
             metrics = read_json(self.path / METRICS) if self.cluster.is_chief else {}
             return dict(self.cluster.chiefs(metrics))
+
+    def _write_report(self, page: str, settings: Settings) -> None:
+        from itn_tf.runs.report import without_pictures
+
+        shows = settings.flat().get("report_pictures", True)
+        write_text(self.path / REPORT, page if shows else without_pictures(page))
 
     @contextmanager
     def claim(self, identity: dict[str, Any]) -> Iterator[None]:
@@ -102,7 +126,7 @@ class Output:
     def _refusal(self, identity: dict[str, Any], stack: ExitStack) -> str:
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(filelock.FileLock(self.path / _LOCK).acquire(blocking=False))
+            stack.enter_context(filelock.FileLock(self.path / LOCK).acquire(blocking=False))
         except filelock.Timeout:
             return f"--out={self.path} is in use by another process. Wait, or give another."
         except OSError as error:
@@ -114,6 +138,16 @@ class Output:
             f"--out={self.path} holds another {self.kind.kind} ({changes}). "
             "Repeat its settings to resume it, or give a new folder."
         )
+
+
+def _refuse_inside(out: Path, sources: Iterable[str]) -> None:
+    for source in filter(None, sources):
+        folder = Path(source).expanduser().resolve()
+        is_inside = folder.is_dir() and out.resolve().is_relative_to(folder)
+        if is_inside and not any(map(is_clutter, out.resolve().relative_to(folder).parts)):
+            raise UserError(
+                f"--out={out} is inside {source}, among the pictures. Give one outside it."
+            )
 
 
 def differences(stored: dict[str, Any], identity: dict[str, Any]) -> list[str]:

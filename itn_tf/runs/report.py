@@ -2,7 +2,10 @@
 
 import base64
 import io
+import os
+import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jinja2
@@ -11,6 +14,14 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from itn_tf.data.pixels import choose_shape, conform_array
+from itn_tf.settings import Settings
+
+NOTICE = "The report holds some of your pictures. --report_pictures=false leaves them out."
+_PICTURE = re.compile(r'<img (?!class="plot")[^>]*>')
+
+
+class _Plot(bytes):
+    """A PNG file that shows none of the user's pictures."""
 
 
 class Section(NamedTuple):
@@ -28,11 +39,45 @@ class Report(NamedTuple):
     summary: str
     sections: Sequence[Section]
 
-    def html(self, flags: str) -> str:
-        pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
-        pages.filters["base64"] = lambda data: base64.b64encode(data).decode()
+    def html(self, settings: Settings) -> str:
+        """The page. It may be shared, so paths start at the folders that the flags name."""
+        values = settings.flat()
+        places = {k: p for k, v in values.items() if isinstance(v, str) and (p := _absolute(v))}
+        flags = settings.flagfile().splitlines()
+        flags = [
+            f"--{k}={places[k].name}" if k in places else line
+            for k, line in zip(values, flags, strict=False)
+        ]
+        roots = sorted({str(p.parent) + os.sep for p in places.values() if p.parent.name}, key=len)
+
+        def relative(value: Any) -> Any:
+            if not isinstance(value, str):
+                return value
+            for root in reversed(roots):
+                value = re.sub(rf"(?<!\S){re.escape(root)}", "", value)
+            return str(Path(*path.parts[1:][-2:])) if (path := _absolute(value)) else value
+
+        pages = jinja2.Environment(
+            loader=jinja2.PackageLoader(__package__, "."), autoescape=True, finalize=relative
+        )
+        pages.filters["png"] = lambda data: (
+            "data:image/png;base64," + base64.b64encode(data).decode()
+        )
         pages.tests["is_png"] = lambda cell: isinstance(cell, bytes)
-        return pages.get_template("report.html.j2").render(flags=flags, **self._asdict())
+        pages.tests["is_plot"] = lambda picture: isinstance(picture, _Plot)
+        template = pages.get_template("report.html.j2")
+        page = template.render(flags="\n".join(flags), notice=NOTICE, **self._asdict())
+        return page if _PICTURE.search(page) else without_pictures(page)
+
+
+def without_pictures(page: str) -> str:
+    """A report with only its plots."""
+    return _PICTURE.sub("", page).replace(NOTICE, "This report holds none of your pictures.")
+
+
+def _absolute(text: str) -> Path | None:
+    path = Path(os.path.expanduser(text))  # noqa: PTH111 (`Path` raises for an unknown user.)
+    return path if path.is_absolute() and path.name else None
 
 
 def grid_png(images: np.ndarray) -> bytes:
@@ -75,7 +120,7 @@ def plots_png(panels: Sequence[Panel]) -> bytes:
             axes.legend(fontsize="small")
         axes.grid(alpha=0.3)
     figure.savefig(file := io.BytesIO(), format="png", dpi=110)
-    return file.getvalue()
+    return _Plot(file.getvalue())
 
 
 def curves_png(

@@ -1,9 +1,12 @@
 """What a finished run folder holds, whichever command made it."""
 
+import zipfile
 from pathlib import Path
 
 import keras
+import numpy as np
 
+from itn_tf.data.learned import RECORD
 from itn_tf.errors import UserError
 from itn_tf.files import read_arrays, reading, replacing
 from itn_tf.heads.classifier import Classifier
@@ -13,14 +16,19 @@ from itn_tf.runs.folder import EXPORT, FolderFormat
 from itn_tf.serving.saved_model import new_version
 from itn_tf.serving.signatures import export_classifier
 
-MODEL, STATISTICS = "model.keras", "statistics.npz"
+MODEL, STATISTICS, FINGERPRINTS = "model.keras", "statistics.npz", "fingerprints.npy"
 RUN = FolderFormat("run", version=2, results=(EXPORT, MODEL, "*.npz"))
 
 
-def save_run(run: Path, classifier: Classifier, statistics: ClassStatistics) -> None:
+def save_run(
+    run: Path, classifier: Classifier, statistics: ClassStatistics, learned: np.ndarray
+) -> None:
+    """`learned` are the `records` of all pictures that the classifier has learned from."""
     RUN.mark(run, RUN.manifest(run)[1])  # An older release may have begun it.
     with replacing(run / MODEL) as draft:
         classifier.save(draft)
+    with replacing(run / FINGERPRINTS) as draft:
+        np.save(draft, learned, allow_pickle=False)
     statistics.save(run / STATISTICS)
     if not (run / EXPORT).exists():
         export_classifier(classifier, run / EXPORT)
@@ -32,6 +40,9 @@ def load_classifier(run: str | Path) -> Classifier:
     if not (run / MODEL).exists():
         raise UserError(f"{run} has not finished. Run its command again to resume it.")
     with reading(run / MODEL, "The run is damaged; delete this file and run its command again."):
+        with zipfile.ZipFile(run / MODEL) as archive:  # Keras reads weights without their checksum.
+            if archive.testzip():
+                raise zipfile.BadZipFile("its checksum is wrong")
         if version == 1:
             return version1.load_classifier(run / MODEL)
         return keras.saving.load_model(run / MODEL, compile=False, safe_mode=True)
@@ -42,6 +53,13 @@ def load_statistics(run: str | Path) -> ClassStatistics:
     path = run / (version1.STATISTICS if version == 1 else STATISTICS)
     with reading(path, "Give a finished run folder of `train` or `adapt`."):
         return (version1.load_statistics if version == 1 else ClassStatistics.load)(path)
+
+
+def load_learned(run: str | Path) -> np.ndarray:
+    """The `records` of what a run learned from. One of format version 1 has none."""
+    path = Path(run, FINGERPRINTS).expanduser()
+    with reading(path, "The run is damaged; restore it or make it again."):
+        return np.load(path, allow_pickle=False) if path.exists() else np.zeros(0, RECORD)
 
 
 def run_digest(run: str | Path, classifier: Classifier) -> str:
@@ -60,5 +78,5 @@ def export_model(model: str | Path | Classifier, out: str | Path) -> Path:
     """
     classifier = model if isinstance(model, Classifier) else load_classifier(model)
     with new_version(out) as version:
-        export_classifier(classifier, version)
+        export_classifier(classifier, version, verify=True)
     return version

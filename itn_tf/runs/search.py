@@ -21,6 +21,7 @@ TUNING = FolderFormat("tuning", version=1, early=("trials",))
 # Hyperband gives a trial 1, 3 or 9 ninths of the budget.
 _PARTS = 9
 _DIVERGED = 2.0
+_FREE = ("max_trials", "report_pictures")  # Another value goes on with the same search.
 
 # From some flags, a share of the budget and a folder to work in, to a validation error.
 Trial = Callable[[dict[str, Any], float, Path], float]
@@ -33,14 +34,14 @@ def search(
     flagfile: Callable[[dict[str, Any]], str],
     output: Output,
     identity: dict[str, Any],
+    inspection: dict[str, Any] | None = None,
 ) -> list[dict[str, Any]]:
     """Runs trials, and writes the `flagfile` of the best one's flags.
 
     Returns:
         The trials as in `metrics.json`, best first; none in a worker of a parallel search.
     """
-    # A larger number goes on with the same search.
-    identity = {name: value for name, value in identity.items() if name != "max_trials"}
+    identity = {name: value for name, value in identity.items() if name not in _FREE}
     if output.stored and not differences(output.stored, identity):
         identity = output.stored  # It names the trials, and may predate some settings.
     is_worker = "KERASTUNER_ORACLE_IP" in os.environ
@@ -61,7 +62,7 @@ def search(
         trials: list[dict[str, Any]] = [
             t | {"validation_error": None if e == _DIVERGED else e} for t, e in found
         ]
-        write_json(output.path / METRICS, {"trials": trials})
+        write_json(output.path / METRICS, {"trials": trials, "data": inspection})
         if trials[0]["validation_error"] is None:
             raise DivergenceError("Every trial diverged. Search lower values of learning_rate.")
         write_text(output.path / "best.flags", flagfile(trials[0]["flags"]))

@@ -20,9 +20,10 @@ class ServedClassifier:
     """The SavedModel that `--model` names, behind its signature `pixels`."""
 
     def __init__(self, model: str | Path) -> None:
-        folder, self.image_shape, self.resize = find_saved_model(Path(model).expanduser())
-        with reading(folder, "The SavedModel is damaged; export it again."):
-            self._loaded = tf.saved_model.load(str(folder))
+        found = find_saved_model(Path(model).expanduser())
+        self.folder, self.image_shape, self.resize, self.levels = found
+        with reading(self.folder, "The SavedModel is damaged; export it again."):
+            self._loaded = tf.saved_model.load(str(self.folder))
         self._pixels = self._loaded.signatures["pixels"]
         names = self._pixels(images=np.zeros((1, *self.image_shape), np.uint8))["classes"][0]
         self.class_names = tuple(name.decode() for name in names.numpy())
@@ -60,7 +61,7 @@ def predict_images(
     classifier, files = ServedClassifier(model), []
     for path in map(Path, [paths] if isinstance(paths, str | Path) else paths):
         files += pictures_at(path)
-    reader = PictureReader()
+    reader = PictureReader(classifier.levels)
     for start in range(0, len(files), _BATCH):
         batch = files[start : start + _BATCH]
         if pictures := list(reader.pixels(batch, classifier.image_shape, classifier.resize)):

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,10 +12,14 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from itn_tf.data.listing import is_clutter
+from itn_tf.data.pictures import is_picture_name
 from itn_tf.errors import UserError
-from itn_tf.files import DRAFT, write_json
+from itn_tf.files import DRAFT, LOCK, write_json
 from itn_tf.serving.versions import EXPORT_MANIFEST, EXPORT_VERSION, versions
 from itn_tf.serving.warm_up import write_warm_up
+
+_KINDS = ("run", "bank", "styles", "evaluation", "tuning", "episodes")
 
 
 @contextmanager
@@ -24,9 +28,28 @@ def new_version(out: str | Path) -> Iterator[Path]:
     base = Path(out).expanduser()
     if base.is_file() or (base / "saved_model.pb").exists():
         raise UserError(f"--out={base} is not a base path. Give a folder for numbered versions.")
+    if taken := _other_use(base.resolve()):
+        raise UserError(
+            f"--out={base} {taken}. Give a folder of its own for the numbered versions."
+        )
     base.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(base / ".lock"):
+    with filelock.FileLock(base / LOCK):
         yield base / str(max((int(folder.name) for folder in versions(base)), default=0) + 1)
+
+
+def _other_use(base: Path) -> str:
+    for folder in (base, *base.parents):
+        if kinds := [kind for kind in _KINDS if _is_manifest(folder / f"{kind}.json")]:
+            return f"is within the {kinds[0]} folder {folder}"
+    for parent, folders, files in os.walk(base):
+        folders[:] = [] if "saved_model.pb" in files else [f for f in folders if not is_clutter(f)]
+        if pictures := [name for name in files if is_picture_name(Path(name))]:
+            return f"holds pictures, such as {Path(parent, pictures[0])}"
+    return ""
+
+
+def _is_manifest(path: Path) -> bool:
+    return path.is_file() and b'"identity"' in path.read_bytes()
 
 
 def write_saved_model(
@@ -35,12 +58,14 @@ def write_saved_model(
     variables: Sequence[keras.Variable],
     requests: list[tuple[str, dict[str, np.ndarray]]],
     manifest: Mapping[str, Any],
+    is_sound: Callable[[Any], bool] | None = None,
 ) -> None:
     """The caller must be the only writer of the folder's parent.
 
     Args:
         variables: all that the signatures read.
         requests: for `write_warm_up`.
+        is_sound: judges the model as it loads from disk, before the folder appears.
     """
     for left in folder.parent.glob(f"{DRAFT}*"):  # by an export that was killed
         shutil.rmtree(left, ignore_errors=True)
@@ -52,6 +77,11 @@ def write_saved_model(
         tf.saved_model.save(module, draft, dict(signatures))
         write_json(draft / EXPORT_MANIFEST, {"version": EXPORT_VERSION, **manifest})
         write_warm_up(draft, requests)
+        if is_sound and not is_sound(tf.saved_model.load(str(draft))):
+            raise UserError(
+                "The model gives wrong or undefined answers, so nothing was exported. "
+                "--model is damaged; restore it or make it again."
+            )
         for path in filter(Path.is_file, draft.rglob("*")):
             with path.open("r+b") as file:
                 os.fsync(file.fileno())

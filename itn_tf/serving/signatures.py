@@ -1,6 +1,8 @@
 """A classifier as a SavedModel with the signatures `serving_default` and `pixels`."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -13,28 +15,41 @@ from itn_tf.serving.saved_model import write_saved_model
 from itn_tf.serving.warm_up import picture_files
 
 
-def export_classifier(classifier: Classifier, folder: Path) -> None:
+def export_classifier(classifier: Classifier, folder: Path, verify: bool = False) -> None:
+    """With `verify`, it first loads what it wrote, and compares an answer with the classifier's."""
     shape, body = classifier.image_shape, folded(classifier.untracked.body)
-    resize = resize_mode(classifier.resize, shape)
+    resize, levels = resize_mode(classifier.resize, shape), classifier.levels
 
-    def outputs(images: tf.Tensor) -> dict[str, tf.Tensor]:
-        answers, names = classifier.answers(images, body), tf.constant(classifier.class_names)
+    def outputs(inputs: tf.Tensor, read: Callable[[], tf.Tensor]) -> dict[str, tf.Tensor]:
+        # Many operations fail on a batch of none, so a blank picture stands in and is cut off.
+        count = tf.shape(inputs)[0]
+        images = tf.cond(count > 0, read, lambda: tf.zeros([1, *shape], tf.uint8))
+        answers = classifier.answers(tf.ensure_shape(images, [None, *shape]), body)
+        answers = {name: values[:count] for name, values in answers.items()}
+        names = tf.constant(classifier.class_names)
         return answers | {
-            "classes": tf.gather(names[None], tf.zeros(tf.shape(images)[:1], tf.int32)),
+            "classes": tf.gather(names[None], tf.zeros([count], tf.int32)),
             "label": tf.gather(names, tf.argmax(answers["probabilities"], 1)),
         }
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "image_bytes")], autograph=False)
     def from_files(image_bytes: tf.Tensor) -> dict[str, tf.Tensor]:
         def read(contents: tf.Tensor) -> tf.Tensor:
-            return conform(decode_file(contents, reduced=True)[None], shape, resize)[0]
+            picture = decode_file(contents, reduced=True, levels=levels)
+            return conform(picture[None], shape, resize)[0]
 
         spec = tf.TensorSpec(shape, tf.uint8)
-        return outputs(tf.map_fn(read, image_bytes, fn_output_signature=spec))
+        return outputs(image_bytes, lambda: tf.map_fn(read, image_bytes, fn_output_signature=spec))
 
     @tf.function(input_signature=[tf.TensorSpec([None] * 4, tf.uint8, "images")], autograph=False)
     def from_pixels(images: tf.Tensor) -> dict[str, tf.Tensor]:
-        return outputs(conform(images, shape, resize))
+        return outputs(images, lambda: conform(images, shape, resize))
+
+    def is_sound(loaded: Any) -> bool:
+        image = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+        served = loaded.signatures["serving_default"](image_bytes=tf.io.encode_png(image)[None])
+        expected = classifier.answers(tf.constant(image[None]))
+        return all(np.allclose(served[name], expected[name], atol=0.05) for name in expected)
 
     files = picture_files(shape)
     write_saved_model(
@@ -46,5 +61,6 @@ def export_classifier(classifier: Classifier, folder: Path) -> None:
             ("serving_default", {"image_bytes": files}),
             ("pixels", {"images": np.zeros((1, *shape), np.uint8)}),
         ],
-        {"image_shape": shape, "resize": resize},
+        {"image_shape": shape, "resize": resize, "levels": levels},
+        is_sound if verify else None,
     )

@@ -27,7 +27,8 @@ _QUIET = 0.2
 def train_styles(**flags: Any) -> Metrics:
     """Does what `python -m itn_tf.style bank` does, and returns the metrics."""
     settings = StyleBankSettings.create(**flags)
-    output, recipe = Output(STYLES, settings.out, settings.strategy), settings.recipe
+    sources, recipe = (settings.styles, settings.content), settings.recipe
+    output = Output(STYLES, settings.out, settings.strategy, sources)
     named, scenes = _paintings(settings), pictures.pictures_in(settings.content, "content")
     if (kept := len(scenes) - settings.held_out) < 1:
         raise UserError(f"--held_out={settings.held_out} leaves none of {len(scenes)} photographs.")

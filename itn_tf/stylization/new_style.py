@@ -36,7 +36,8 @@ METHODS = {
 def learn_style(painting: str | Path, **flags: Any) -> Metrics:
     """Does what `python -m itn_tf.style learn` does, and returns the metrics."""
     settings, painting = StyleLearnSettings.create(**flags), Path(painting).expanduser()
-    output, bank, reader = Output(STYLES, settings.out), load_styles(settings.bank), PictureReader()
+    output = Output(STYLES, settings.out, sources=[settings.content])
+    bank, reader = load_styles(settings.bank), PictureReader()
     if settings.method == "pcin" and len(bank.names) < 2:
         raise UserError("--method=pcin needs a bank of two or more styles. Give another.")
     files = pictures.read_paintings([painting], bank.recipe.style_size, reader)

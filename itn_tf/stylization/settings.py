@@ -1,5 +1,6 @@
 """The settings of `style`."""
 
+from itn_tf.data.settings import showing_pictures
 from itn_tf.runs.settings import reduced_precision, seeding, strategies
 from itn_tf.settings import REQUIRED, Settings, setting
 
@@ -30,6 +31,7 @@ class Descent(Settings):
     )
     seed: int = seeding()
     bfloat16: bool = reduced_precision()
+    report_pictures: bool = showing_pictures()
 
 
 class StyleBankSettings(Descent):

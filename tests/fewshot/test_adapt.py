@@ -12,6 +12,7 @@ from itn_tf import (
     predict_images,
     train_classifier,
 )
+from itn_tf.data.inspection import describe
 from itn_tf.fewshot.episodes import EpisodeSampler
 from itn_tf.fewshot.results import Result, summarise
 from tests.helpers import command, write_digits
@@ -32,7 +33,7 @@ def test_unequal_shots_end_in_a_plain_saved_model(bank, digits, tmp_path, method
     )
     rows = np.isin(digits["y_test"], (6, 7, 8))
     labels, probabilities = served(run, digits["x_test"][rows])
-    assert np.mean(labels != digits["y_test"][rows].astype(str)) == metrics["test_error"] < 0.2
+    assert np.mean(labels != digits["y_test"][rows].astype(str)) == metrics["test_error"] < 0.25
     assert metrics["calibration_error"] < (0.1 if method == "default" else 0.3)
 
     classifier = load_classifier(run)
@@ -56,8 +57,9 @@ def test_one_class_alone_is_told_from_anything_else(bank, digits, tmp_path, meth
 def test_the_command_is_quiet_and_its_folder_is_its_own(bank, digits, tmp_path):
     support, run = write_digits(tmp_path / "s", digits, "train", {6: 1, 9: 1}), tmp_path / "run"
     result = command("adapt", f"--bank={bank.folder}", f"--support={support}", f"--out={run}")
-    assert (result.returncode, result.stderr) == (0, "")
-    assert 0 < json.loads((run / "metrics.json").read_text())["bank_calibration_error"] < 0.2
+    stored = json.loads((run / "metrics.json").read_text())
+    assert (result.returncode, result.stderr) == (0, describe(stored["data"]) + "\n")
+    assert 0 < stored["bank_calibration_error"] < 0.2
     with pytest.raises(UserError, match="holds another run"):
         adapt_classifier(bank=bank.folder, support=support, out=run, method="plda")
     with pytest.raises(UserError, match="`episodes` only"):

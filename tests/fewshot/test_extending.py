@@ -49,7 +49,8 @@ def test_classes_are_appended_one_at_a_time_and_the_old_ones_stay(five, bank, di
         300 * (old["error_after"] - old["error_before"])
     )
     page = (tmp_path / "e" / "report.html").read_text()
-    assert all(name in page for name in old["worse"] + metrics["misclassified"])
+    names = old["worse"] + metrics["misclassified"]
+    assert all(name.removeprefix(f"{test.parent}/") in page for name in names)
     assert page.count("new class") == 2
 
     with pytest.raises(UserError, match="already knows 0"):

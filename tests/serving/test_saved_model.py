@@ -218,3 +218,13 @@ def test_versions_count_up_and_the_newest_predicts(tmp_path):
     manifest.write_text('{"version": 2}')
     with pytest.raises(UserError, match="newer itn_tf"):
         next(predict_images(tmp_path / "base", tmp_path / "p.png"))
+
+
+def test_a_batch_of_no_pictures_gets_empty_outputs(trained_run):
+    loaded = tf.saved_model.load(str(trained_run / "export/1"))
+    shapes = {"probabilities": (0, 10), "classes": (0, 10), "label": (0,), "familiarity": (0,)}
+    for outputs in (
+        loaded.signatures["serving_default"](image_bytes=tf.constant([], tf.string)),
+        *(loaded.signatures["pixels"](images=np.zeros((0, n, n, 3), np.uint8)) for n in (0, 28)),
+    ):
+        assert {name: values.shape for name, values in outputs.items()} == shapes

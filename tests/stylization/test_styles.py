@@ -173,6 +173,24 @@ def test_the_command_keeps_names_and_sizes_and_replaces_nothing(tmp_path):
         apply_style(pictures, style="nobody", out=tmp_path / "other")
 
 
+def test_an_interrupted_command_goes_on_but_another_replaces_nothing(tmp_path, monkeypatch):
+    pictures, names, done = write_pictures(tmp_path, {"a": 3}), load_styles().names, []
+
+    def interrupted(picture, *_):
+        done.append(picture)
+        if len(done) == 3:
+            raise KeyboardInterrupt
+        return ~picture
+
+    monkeypatch.setattr("itn_tf.stylization.files.stylise_picture", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        apply_style(pictures, style=names[0], out=pictures / "out")
+    made = apply_style(pictures, style=names[0], out=pictures / "out")
+    assert made == sorted(pictures.glob("out/**/*.png")) and (len(made), len(done)) == (3, 4)
+    with pytest.raises(UserError, match="already exists"):
+        apply_style(pictures, style=names[1], out=pictures / "out")
+
+
 def test_the_saved_model_paints_each_picture_in_its_own_blend(small_bank, tmp_path):
     model, styles = (
         tf.saved_model.load(str(export_styles(bank=small_bank, out=tmp_path))),
@@ -190,6 +208,10 @@ def test_the_saved_model_paints_each_picture_in_its_own_blend(small_bank, tmp_pa
     for picture, own, file in zip(pictures, weights, outputs["image_bytes"].numpy(), strict=True):
         expected = strips.stylise_picture(np.asarray(picture), styles, own / own.sum())
         assert np.abs(np.asarray(Image.open(io.BytesIO(file)), int) - expected).mean() < 3
+    none = model.signatures["serving_default"](
+        image_bytes=files[:0], style_weights=tf.zeros((0, 3))
+    )
+    assert (none["image_bytes"].shape, none["styles"].shape) == ((0,), (0, 3))
     with pytest.raises(tf.errors.InvalidArgumentError, match="not all 0"):
         model.signatures["serving_default"](image_bytes=files, style_weights=tf.zeros((2, 3)))
 

@@ -1,5 +1,6 @@
 """ITN as a Keras model: Algorithm 1 of Zhao et al."""
 
+import json
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
@@ -19,7 +20,7 @@ from itn_tf.introspection.negatives import Positives, Source
 from itn_tf.introspection.settings import METHODS, ITNSettings
 from itn_tf.runs import replicas
 from itn_tf.warps.families import Warp
-from itn_tf.warps.ranges import learn_ranges, proxy_rows
+from itn_tf.warps.policy import WarpPolicy, learn_policy
 from itn_tf.warps.settings import WarpSettings
 from itn_tf.warps.standard import shift_and_flip
 
@@ -64,7 +65,8 @@ class ITN(keras.Model):
         if parts.negatives:
             self.source = _SOURCES[parts.negatives](self.settings.negatives)
         warps = self.settings.warps
-        self._use(warps.widened(self.settings.range_margin) if parts.adversary else warps)
+        warps = warps.widened(self.settings.range_margin) if parts.adversary else warps
+        self.use_policy(WarpPolicy(warps if parts.warp else WarpSettings(warp=("none",))))
         self.adversary = adversary_network(len(self.warp.parameters)) if parts.adversary else None
 
         logged = ["loss", *["adversary_drift"] * parts.adversary]
@@ -72,19 +74,34 @@ class ITN(keras.Model):
         self.means = {name: keras.metrics.Mean(name=name) for name in logged}
         self.means["accuracy"] = keras.metrics.SparseCategoricalAccuracy(name="accuracy")
 
-    def _use(self, ranges: WarpSettings) -> None:
-        self.ranges = ranges if self.parts.warp else WarpSettings(warp=("none",))
-        self.warp = Warp(self.ranges)
+    @property
+    def ranges(self) -> WarpSettings:
+        return self.policy.ranges
+
+    @property
+    def warp(self) -> Warp:
+        return self.policy.warp
+
+    def use_policy(self, policy: WarpPolicy) -> None:
+        """Trains with this policy, which must have the families of the model's settings."""
+        self.policy = policy
         self.train_function = None
 
-    def learn_ranges(self, images: Images, labels: np.ndarray) -> dict[str, float]:
+    def learn_ranges(
+        self, images: Images, labels: np.ndarray, *, per_class: bool = True
+    ) -> dict[str, float]:
         """Learns the ranges that are still open, if the method has an adversary; returns them all.
 
         `fit` calls this. Until then, an open range has its usual value.
+
+        Args:
+            per_class: whether to limit the classes that a learned range would turn into others.
         """
         if self.parts.adversary and self.ranges.open_ranges():
-            rows = proxy_rows(labels, self.settings.seed)
-            self._use(learn_ranges(np.asarray(images[rows]), labels[rows], self.ranges))
+            seed, names = self.settings.seed, self.classifier.class_names
+            self.use_policy(
+                learn_policy(images, labels, self.ranges, seed, names, per_class=per_class)
+            )
         return self.ranges.ranges()
 
     def fit(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
@@ -107,12 +124,20 @@ class ITN(keras.Model):
     def call(self, images: tf.Tensor) -> tf.Tensor:
         return self.classifier(images)
 
-    def transform(self, images: tf.Tensor, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """T(x; σ) for images in [-1, 1], with σ = g(x) + ζ; and g(x), 0 with no adversary."""
+    def transform(
+        self, images: tf.Tensor, seed: tf.Tensor, labels: tf.Tensor | None = None
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """T(x; σ) for images in [-1, 1], with σ = g(x) + ζ; and g(x), 0 with no adversary.
+
+        σ keeps to the limits of each image's class, or without `labels` to those of all classes.
+        """
         unbiased = tf.zeros([tf.shape(images)[0], 2, len(self.warp.parameters)])
         distribution = self.adversary(images) if self.adversary else unbiased
         if self.warp.parameters:
-            images = self.warp.compiled(images, warp_amounts(distribution, seed))
+            # Row 0 is for an unknown class.
+            table = self.policy.factors(np.arange(-1, len(self.classifier.class_names)))
+            factors = tf.gather(table, 0 if labels is None else labels + 1)
+            images = self.warp.compiled(images, factors * warp_amounts(distribution, seed))
         return images, distribution
 
     def train_step(self, data: Any) -> dict[str, tf.Tensor]:
@@ -127,7 +152,7 @@ class ITN(keras.Model):
         clean = tf.random.stateless_uniform(tf.shape(labels), clean_seed) < settings.clean_share
 
         # Lines 7 and 10: L_c on S⁺ ∪ T(S⁺).
-        warped, distribution = self.transform(images, warp_seed)
+        warped, distribution = self.transform(images, warp_seed, labels)
         with tf.GradientTape() as tape:
             positives = tf.compat.v1.where(clean, images, warped)  # It copies whole rows.
             features = backbone(positives, training=True)
@@ -166,7 +191,7 @@ class ITN(keras.Model):
         settings, classifier = self.settings, self.classifier
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch([weight.value for weight in self._ascending()])
-            warped, distribution = self.transform(images[::2], seed)
+            warped, distribution = self.transform(images[::2], seed, labels[::2])
             logits = classifier.logits(warped)
             errors = losses.smoothed_loss(logits, labels[::2], settings.label_smoothing)
             # In units of the loss, the penalty holds g equally early and late.
@@ -247,13 +272,15 @@ class ITN(keras.Model):
             "name": self.name,
             "backbone": keras.saving.serialize_keras_object(self.classifier.backbone),
             "classes": list(self.classifier.class_names),
-            "ranges": self.ranges.flat(),
+            "ranges": self.policy.to_json(),
         }
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         config = config | {"backbone": keras.saving.deserialize_keras_object(config["backbone"])}
-        ranges = WarpSettings.create(**config.pop("ranges"))
+        ranges = config.pop("ranges")  # Release 0.1.0 stored a dictionary.
         model = cls(**config)
-        model._use(ranges)
+        model.use_policy(
+            WarpPolicy.from_json(ranges if isinstance(ranges, str) else json.dumps(ranges))
+        )
         return model

@@ -12,10 +12,11 @@ import numpy as np
 import tensorflow as tf
 from scipy.stats import qmc
 
+from itn_tf.warps.descriptors import SIDE, edges_and_shades, working_size
 from itn_tf.warps.families import Warp
 from itn_tf.warps.lighting import TINTS
 from itn_tf.warps.sampler import sample
-from itn_tf.warps.settings import EXTENTS, WarpSettings
+from itn_tf.warps.settings import EXTENTS, SWITCHES, WarpSettings
 
 _CANDIDATES = {
     "max_rotation": (0, 5, 10, 15, 22, 30, 45, 65, 90, 180),
@@ -27,7 +28,6 @@ _CANDIDATES = {
 _AMOUNTS = {"max_rotation": [0], "max_shear": [1], "max_zoom": [2, 3], "max_shift": [4, 5]}
 _MOST_IMAGES, _MOST_CLASSES = 400, 20
 _DRAWS = 16
-_SIDE = 16
 _SHARPNESS = np.geomspace(5, 60, 6, dtype=np.float32)
 # A range is as good as the best if it loses no more than this share of the proxy's skill.
 _TOLERANCE = 0.02
@@ -35,7 +35,7 @@ _TOLERANCE = 0.02
 # still themselves; but negatives say nothing at all, unless the data has both kinds.
 _SYMMETRY = {"mirror_share": 0.7, "inversion_share": 0.3}
 # A lighting range, in standard deviations within a class.
-_DEVIATIONS = 1.3
+DEVIATIONS = 1.3
 
 
 def proxy_rows(labels: np.ndarray, seed: int) -> np.ndarray:
@@ -57,7 +57,7 @@ def learn_ranges(images: np.ndarray, labels: np.ndarray, settings: WarpSettings)
     for name in wanted:
         if name in _CANDIDATES:
             ranges[name] = _best_range(proxy, name, settings)
-        elif name.endswith("_share"):
+        elif name in SWITCHES:
             pictures = proxy.pictures[:, :, ::-1] if name == "mirror_share" else -proxy.pictures
             ranges[name] = 0.5 * _is_symmetry(proxy, pictures, _SYMMETRY[name])
     return settings.having(**{name: ranges[name] for name in wanted})
@@ -70,7 +70,7 @@ def _lighting_spread(images: np.ndarray, labels: np.ndarray) -> dict[str, float]
 
     def spread(values: np.ndarray) -> float:
         variances = [values[labels == label].var(0, ddof=1) for label in np.unique(labels)]
-        return _DEVIATIONS * float(np.sqrt(np.mean(variances)))
+        return DEVIATIONS * float(np.sqrt(np.mean(variances)))
 
     colour = 0.0
     if pixels.shape[3] == 3:
@@ -86,9 +86,7 @@ class _Proxy:
     """A leave-one-out kernel classifier on small grey copies of the images."""
 
     def __init__(self, images: np.ndarray, labels: np.ndarray) -> None:
-        height, width = images.shape[1:3]
-        scale = 2 * _SIDE / math.sqrt(height * width)
-        self.size = max(2, round(height * scale)), max(2, round(width * scale))
+        self.size = working_size(*images.shape[1:3])
         grey = images.mean(3, np.float32, keepdims=True) / 127.5 - 1
         small = tf.image.resize(grey, self.size, "gaussian", antialias=True)
         # The images lie along the channels, so that one resampling warps them all.
@@ -97,10 +95,10 @@ class _Proxy:
         self._kin = self._others * (labels[:, None] == labels)
         self.chance = -np.log(self._kin.sum(1) / self._others.sum(1))
         self._y, self._x = np.meshgrid(
-            *(np.linspace(-0.5, 0.5, _SIDE, dtype="f") * (side - 2) for side in self.size),
+            *(np.linspace(-0.5, 0.5, SIDE, dtype="f") * (side - 2) for side in self.size),
             indexing="ij",
         )
-        parts = [part[0].numpy() for part in _describe(self._sampled(self.pictures))]
+        parts = [part[0].numpy() for part in edges_and_shades(self._sampled(self.pictures))]
         self._centre = np.concatenate([part.mean(0) for part in parts])
         # Edges count twice as much as shades.
         edges, shades = (np.sqrt(part.var(0).sum()) + 1e-6 for part in parts)
@@ -128,26 +126,15 @@ class _Proxy:
             x, y = (tf.tile(v, [len(amounts), 1, 1]) for v in (x, y))
             x, y = warp.source(tf.constant(amounts, tf.float32), x, y, self.size)
         rows, columns = (
-            tf.reshape(v + (side - 1) / 2, [1, -1, _SIDE])
+            tf.reshape(v + (side - 1) / 2, [1, -1, SIDE])
             for v, side in zip((y, x), self.size, strict=True)
         )
-        sampled = tf.reshape(sample(pictures, rows, columns), [len(x), _SIDE, _SIDE, -1])
+        sampled = tf.reshape(sample(pictures, rows, columns), [len(x), SIDE, SIDE, -1])
         return tf.transpose(sampled, [0, 3, 1, 2])
 
     def _descriptions(self, sampled: tf.Tensor) -> np.ndarray:
-        joined = (np.concatenate(_describe(sampled), 2) - self._centre) * self._weights
+        joined = (np.concatenate(edges_and_shades(sampled), 2) - self._centre) * self._weights
         return np.asarray(joined / (np.linalg.norm(joined, axis=2, keepdims=True) + 1e-6))
-
-
-def _describe(pictures: tf.Tensor) -> list[tf.Tensor]:
-    """For `[S, N, side, side]`: the energy of edges in eight directions, and shades, in cells."""
-    flat = tf.reshape(pictures, [-1, _SIDE, _SIDE, 1])
-    sobel = np.outer([1, 2, 1], [-1, 0, 1]) / 8
-    kernel = np.stack([np.cos(a) * sobel + np.sin(a) * sobel.T for a in np.arange(8) * np.pi / 4])
-    edges = tf.nn.relu(tf.nn.conv2d(flat, kernel.T[:, :, None].astype("f"), 1, "VALID"))
-    energy = tf.sqrt(tf.sqrt(tf.nn.avg_pool2d(tf.square(edges), 5, 3, "VALID")))
-    parts = energy, tf.nn.avg_pool2d(flat, 4, 4, "VALID")
-    return [tf.reshape(part, [*pictures.shape[:2], -1]) for part in parts]
 
 
 def _at_lowest(losses: Sequence[np.ndarray]) -> np.ndarray:
@@ -166,11 +153,9 @@ def _standard_error(values: np.ndarray) -> float:
 def _best_range(proxy: _Proxy, name: str, settings: WarpSettings) -> float:
     """Of the ranges that are about as good as the best, the one nearest to the usual."""
     extent, candidates = EXTENTS[name], _CANDIDATES[name]
-    # One range at a time is tried, with the others at rest.
-    still = {other: e.rest for other, e in EXTENTS.items()} | {"warp": (extent.family,)}
     losses = []
     for value in candidates:
-        warp = Warp(settings.having(**still | {name: value}))
+        warp = Warp(settings.alone(name, value))
         columns = _AMOUNTS.get(name, list(range(len(warp.parameters))))
         amounts = np.zeros((_DRAWS, len(warp.parameters)))
         points = qmc.Sobol(len(columns), scramble=False).random(_DRAWS)

@@ -28,6 +28,8 @@ EXTENTS = {
     "max_colour": Extent("lighting", 0.25),
     "inversion_share": Extent("lighting", 0.0),
 }
+# The ranges of warps that are all or nothing, and their parameters.
+SWITCHES = {"mirror_share": "mirror", "inversion_share": "inversion"}
 
 
 def families(*default: str) -> Any:
@@ -74,6 +76,11 @@ class WarpSettings(Settings):
 
     def open_ranges(self) -> list[str]:
         return [name for name in self.ranges() if getattr(self, name) is None]
+
+    def alone(self, name: str, value: float) -> Self:
+        """With this range and its family only, and every other range at rest."""
+        still = {other: extent.rest for other, extent in EXTENTS.items()}
+        return self.having(warp=(EXTENTS[name].family,), **still | {name: value})
 
     def widened(self, factor: float) -> Self:
         """With each stated `max_` range that many times as wide, as far as it may go."""

@@ -11,7 +11,7 @@ install: .venv/installed
 	touch $@
 
 demo: install
-	$(BIN)/python -m itn_tf.train --data=sample --out=runs/demo
+	$(BIN)/python -m itn_tf.train --data=sample --method=itn --out=runs/demo
 	$(BIN)/python tools/accuracy/sample_pictures.py runs/demo-pictures
 	$(BIN)/python -m itn_tf.predict --model=runs/demo runs/demo-pictures
 	@echo "Open the report: $(CURDIR)/runs/demo/report.html"
@@ -24,6 +24,6 @@ lint: install
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 
-include tools/accuracy/accuracy.mk
 include tools/runtimes/runtimes.mk
+include tools/accuracy/accuracy.mk
 include tools/speed/speed.mk

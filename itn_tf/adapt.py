@@ -6,11 +6,12 @@ python -m itn_tf.adapt --bank=banks/shop --support=new/ --out=runs/new
 
 import itn_tf
 from itn_tf.cli import print_run, run_command
+from itn_tf.evaluation.summary import figures
 from itn_tf.fewshot.settings import AdaptSettings
 
 
 def main(settings: AdaptSettings) -> None:
-    print_run(settings.out, itn_tf.adapt_classifier(**settings.flat()))
+    print_run(settings.out, figures(itn_tf.adapt_classifier(**settings.flat())))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import io
 import os
 import sys
 import textwrap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
@@ -107,12 +107,16 @@ def import_tensorflow_quietly() -> Any:
     return tf
 
 
-def print_run(run: str, metrics: Mapping[str, Any]) -> None:
-    """The summary of a finished run folder."""
-    for split in ("validation", "test"):
-        if f"{split}_error" in metrics:
-            error, images = metrics[f"{split}_error"], metrics[f"{split}_images"]
-            print(f"{split.capitalize()} error: {error:.2%} on {images:,} images")
+def print_table(table: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for name, *cells in table:
+        print(printable(name).ljust(widths[0]), *map(str.rjust, cells, widths[1:]), sep="  ")
+
+
+def print_run(run: str, lines: Iterable[str]) -> None:
+    """A summary, and where a finished run's files are."""
+    for line in lines:
+        print(printable(line))
     print(f"SavedModel: {Path(run, 'export', '1')}")
     print_report(run)
 

@@ -6,17 +6,14 @@ python -m itn_tf.episodes --bank=banks/shop --data=other-photos/ --out=runs/epis
 from pathlib import Path
 
 import itn_tf
-from itn_tf.cli import run_command
+from itn_tf.cli import print_table, run_command
 from itn_tf.fewshot.settings import EpisodeSettings
 
 
 def main(settings: EpisodeSettings) -> None:
     from itn_tf.fewshot.results import results_table  # SciPy would slow --help.
 
-    table = results_table(itn_tf.compare_methods(**settings.flat()))
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for name, *cells in table:
-        print(name.ljust(widths[0]), *map(str.rjust, cells, widths[1:]), sep="  ")
+    print_table(results_table(itn_tf.compare_methods(**settings.flat())))
     print(f"Report: {Path(settings.out, 'report.html')}")
 
 

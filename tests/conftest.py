@@ -1,4 +1,8 @@
 import os
+import tempfile
+
+# The tests need no weights, and must not find any.
+os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": os.path.join(tempfile.gettempdir(), "no-hub")}  # noqa: PTH118
 
 from itn_tf.cli import import_tensorflow_quietly
 

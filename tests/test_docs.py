@@ -111,8 +111,6 @@ def run(inputs, outputs, tmp_path, monkeypatch):
         # Links are resolved, so commands that differ only in their names for files are equal.
         key = (name, *(resolved(x) for pair in flags.items() if pair[0] != "--out" for x in pair))
         out = Path(flags.get("--out", "."))
-        if "--out" in flags and out.exists():  # This example is an alternative to an earlier one.
-            out, arguments = Path(f"{out}-2"), (*arguments, f"--out={out}-2")
         if key in outputs and not out.exists():
             link(out, outputs[key])
             return

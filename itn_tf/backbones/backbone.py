@@ -1,5 +1,6 @@
 """What every network offers to the heads, to interpolation and to the exporters."""
 
+import math
 from collections.abc import Sequence
 from itertools import groupby
 from typing import Any, Self
@@ -54,6 +55,11 @@ class Backbone(keras.Model):
         """The same layers as a model that gives these `readouts`."""
         readouts = self.readouts()
         return keras.Model(self.input, {name: readouts[name] for name in names})
+
+    def products(self) -> int:
+        """About how many multiplications a picture takes."""
+        convolutions = (layer for layer in leaves(self) if isinstance(layer, layers.Conv2D))
+        return sum(math.prod([*x.kernel.shape, *x.output.shape[1:3]]) for x in convolutions)
 
     def affine(self) -> np.ndarray:
         return np.concatenate([[x.gamma.numpy(), x.beta.numpy()] for x in norms_of(self)], 1)

@@ -17,13 +17,14 @@ class Architecture(NamedTuple):
     least_side: int = 0  # Pretrained, it takes pictures enlarged to a square's area of this side.
     patch: int = 1  # It divides each side.
 
-    def fitted(self, shape: tuple[int, int, int]) -> tuple[int, int, int]:
-        """A shape of these proportions that suits its pretrained weights."""
-        scale = max(1, self.least_side / (shape[0] * shape[1]) ** 0.5) / self.patch
-        height, width = (
-            min(max(1, round(side * scale)), MAX_SIDE // self.patch) for side in shape[:2]
+    def fitted(self, shape: tuple[int, int, int], least_side: int = 0) -> tuple[int, int, int]:
+        """A shape of these proportions for its pretrained weights, of at least that side's area."""
+        scale = max(1, max(least_side, self.least_side) / (shape[0] * shape[1]) ** 0.5)
+        sides = (
+            min(max(side * scale, self.patch), MAX_SIDE - self.patch // 2) for side in shape[:2]
         )
-        return height * self.patch, width * self.patch, 3
+        height, width = (round(side / self.patch) * self.patch for side in sides)
+        return height, width, 3
 
     def check(self, shape: tuple[int, int, int]) -> None:
         if shape[0] % self.patch or shape[1] % self.patch:
@@ -47,8 +48,8 @@ _REMEDY = "Give the safetensors weights of a plain ResNet-18, -34 or -50, or of 
 
 def register_layers() -> None:
     """Stored models name the layers of any backbone, so Keras must know them all."""
-    for row in ARCHITECTURES.values():
-        pkgutil.resolve_name(f"{__package__}.{row.builder}")
+    for builder in ("joined:join", *(row.builder for row in ARCHITECTURES.values())):
+        pkgutil.resolve_name(f"{__package__}.{builder}")
 
 
 def architecture_of(name: str) -> Architecture:

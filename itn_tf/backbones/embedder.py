@@ -9,9 +9,11 @@ import tensorflow as tf
 
 from itn_tf.backbones.backbone import Backbone
 from itn_tf.data.batches import in_batches
+from itn_tf.data.labelled import Labelled
 from itn_tf.data.pixels import centred
 from itn_tf.data.stored import Images
 from itn_tf.warps.families import Warp
+from itn_tf.warps.policy import WarpPolicy
 
 Readouts = dict[str, np.ndarray]  # `Backbone.readouts`, with a row for each picture.
 
@@ -50,8 +52,8 @@ class Embedder:
             return in_batches(lambda x, a: graph(moved(centred(x), a), *weights), images, warp[1])
         return in_batches(lambda x: graph(centred(x), *weights), images)
 
-    def views(self, images: Images, warp: Warp, count: int, seed: int) -> np.ndarray:
+    def views(self, pictures: Labelled, policy: WarpPolicy, count: int, seed: int) -> np.ndarray:
         """`[count, N, E]` embeddings: of the pictures as they are, then under any random warps."""
-        size = (count - 1 if warp.parameters else 0), len(images), len(warp.parameters)
-        warps = [(warp, amounts) for amounts in np.random.default_rng(seed).uniform(-1, 1, size)]
-        return np.stack([self(images, warp=own)["embeddings"] for own in (None, *warps)])
+        random, count = np.random.default_rng(seed), count if policy.warp.parameters else 1
+        warps = [(policy.warp, policy.draw(pictures.labels, random)) for _ in range(count - 1)]
+        return np.stack([self(pictures.images, warp=own)["embeddings"] for own in (None, *warps)])

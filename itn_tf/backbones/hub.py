@@ -1,6 +1,8 @@
 """Pretrained weights, from a local file or from the Hugging Face hub."""
 
+import errno
 import re
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -10,6 +12,8 @@ import numpy as np
 from itn_tf.errors import UserError
 
 IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+_FILE, _SECONDS = "model.safetensors", 4
 
 Weights = dict[str, np.ndarray]  # Under PyTorch's names.
 
@@ -36,11 +40,20 @@ def find_weights(name: str) -> Path:
 
 @cache
 def _download(name: str) -> Path:
-    from huggingface_hub import hf_hub_download
+    import huggingface_hub as hub
 
     try:
-        return Path(hf_hub_download(name, "model.safetensors"))
+        if isinstance(cached := hub.try_to_load_from_cache(name, _FILE), str):
+            return Path(cached)
+        # The download itself would wait for minutes on a hub that does not answer.
+        size = hub.get_hf_file_metadata(hub.hf_hub_url(name, _FILE), timeout=_SECONDS).size
+        print(
+            f"Downloading {name} from huggingface.co: {(size or 0) / 1e6:.0f} MB", file=sys.stderr
+        )
+        return Path(hub.hf_hub_download(name, _FILE))
     except Exception as error:  # The hub's errors and its HTTP client's share no base class.
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+            raise
         raise UserError(
             f"{name} is not on disk, and cannot be downloaded from the Hugging Face hub "
             f"({type(error).__name__}). Check the name and the network, or give a local "

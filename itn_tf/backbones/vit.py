@@ -35,6 +35,9 @@ class VisionTransformer(Backbone):
         embeddings = layers.Concatenate()(parts)
         return {"features": self.output, "embeddings": embeddings, "tokens": patches}
 
+    def products(self) -> int:
+        return self.count_params() * self.get_layer("tokens").positions.shape[0]
+
 
 def dinov2(image_shape: Shape, weights: Weights | None = None) -> Backbone:
     """Its features are the class token. It takes the weights that it uses out of `weights`."""

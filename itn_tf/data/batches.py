@@ -31,6 +31,13 @@ def batch_rows(count: int, batch_size: int, seed: int, step: int) -> np.ndarray:
     )
 
 
+def balanced_rows(labels: np.ndarray) -> np.ndarray:
+    """All rows, with those of each class repeated until it is as large as the largest."""
+    counts = np.bincount(labels)
+    each = (np.resize(np.flatnonzero(labels == label), counts.max()) for label in np.unique(labels))
+    return np.sort(np.concatenate(list(each)))
+
+
 @lru_cache(maxsize=2)
 def _order(count: int, seed: int, epoch: int) -> np.ndarray:
     return np.random.default_rng([seed, epoch]).permutation(count)

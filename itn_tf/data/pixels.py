@@ -9,6 +9,7 @@ import tensorflow as tf
 from itn_tf.data.batches import in_batches
 from itn_tf.data.reading import DATA_VERSION
 from itn_tf.data.settings import MAX_SIDE
+from itn_tf.data.stored import Images
 
 Shape = tuple[int, int, int]
 # From the `(H, W, C)` of a source's pictures to the shape that all of them are given.
@@ -50,10 +51,10 @@ def as_rgb(images: tf.Tensor) -> tf.Tensor:
     return tf.broadcast_to(opaque(images), [*tf.unstack(tf.shape(images)[:3], 3), 3])
 
 
-def conform_array(images: np.ndarray, shape: Shape, resize: str = "stretch") -> np.ndarray:
-    """`conform` for any number of images in memory."""
+def conform_array(images: Images, shape: Shape, resize: str = "stretch") -> np.ndarray:
+    """`conform` for any number of images, which it gives in memory."""
     if images.shape[1:] == shape:
-        return images
+        return images[:]
     return in_batches(lambda batch: _changed(batch, shape, resize), images)
 
 

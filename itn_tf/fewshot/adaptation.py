@@ -1,6 +1,5 @@
 """From a folder of a few pictures to a run: of a run's classes and theirs, or of theirs alone."""
 
-import json
 import time
 from dataclasses import replace
 from typing import Any
@@ -26,6 +25,7 @@ from itn_tf.fewshot.settings import AdaptSettings
 from itn_tf.fewshot.support import Pictures, Support
 from itn_tf.heads.classifier import Classifier
 from itn_tf.heads.familiarity import familiarity_scores
+from itn_tf.heads.layer import Member
 from itn_tf.heads.plda import PLDA
 from itn_tf.heads.statistics import ClassStatistics
 from itn_tf.runs.folder import Metrics, Output
@@ -38,8 +38,7 @@ from itn_tf.runs.run import (
     run_digest,
     save_run,
 )
-from itn_tf.warps.families import Warp
-from itn_tf.warps.settings import WarpSettings
+from itn_tf.warps.policy import WarpPolicy
 
 REST = "other"
 _VIEWS, _FEWEST_NEGATIVES, _FEWEST_SCORES = 6, 16, 50
@@ -117,17 +116,16 @@ def _extended(
     """The network stays as it is, so what the run knew does not move."""
     statistics = replace(load_statistics(settings.model), class_names=old.class_names)
     embed, seed = Embedder(old.backbone), settings.learning.seed
-    warp = Warp(WarpSettings.create(**json.loads(statistics.ranges)))
+    policy = WarpPolicy.from_json(statistics.ranges).with_classes(support.class_names)
     if bank and bank.digest() not in statistics.banks:
         kept = (component.exemplars for component in bank.some_components(_BACKGROUND_CLASSES))
         pictures = (conform_array(images, old.image_shape, old.resize) for images in kept)
-        seen = (embed.views(images, warp, 2, seed) for images in pictures)
+        unknown = (Labelled(images, np.full(len(images), -1), ()) for images in pictures)
+        seen = (embed.views(some, policy, 2, seed) for some in unknown)
         statistics = statistics.with_background(seen, bank.digest())
-    statistics = statistics.with_pictures(support, embed.views(support.images, warp, _VIEWS, seed))
-    priors = [(h, s) for h, s in old.head.members() if isinstance(h, PLDA) and h.between.size]
-    heads = [prior.calibrated(statistics, scale) for prior, scale in priors]
+    statistics = statistics.with_pictures(support, embed.views(support, policy, _VIEWS, seed))
     metrics = {"steps": 0, "new_classes": list(support.class_names[len(old.class_names) :])}
-    return Classifier.of(old.backbone, statistics, old.resize, heads), statistics, metrics
+    return old.extended(statistics), statistics, metrics
 
 
 def _from_bank(
@@ -154,7 +152,7 @@ def _from_bank(
     seen = bank.embed(support.images, learned.affine, learned.kernels)["embeddings"]
     statistics = _bank_statistics(bank, support, seen)
     backbone = bank.template.copy(learned.affine, learned.kernels)
-    heads = [(learned.head, learned.scale)]
+    heads = [Member(learned.head, learned.scale)]
     return Classifier.of(backbone, statistics, bank.resize, heads, names), statistics, metrics
 
 

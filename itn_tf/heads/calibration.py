@@ -33,13 +33,20 @@ def fit_scale(logits: np.ndarray, targets: np.ndarray, expected: float | None = 
     return float(np.exp(optimize.minimize_scalar(loss, bounds=(-12, 7), method="bounded").x))
 
 
-def calibrate(logits: np.ndarray, labels: np.ndarray, expected: float) -> float:
-    """`fit_scale` for held-out pictures, with the doubt that so many of them leave.
+def doubtful_targets(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Weighted one-hot rows, with the doubt that so many held-out pictures leave.
 
     After N right answers, the next is wrong with probability 1/(N + 2), as Laplace reckoned.
     """
-    count, classes = logits.shape
-    doubt = 1 / (count + 2)
-    runners_up = np.where(np.eye(classes)[labels], -np.inf, logits).argmax(1)
-    targets = (1 - doubt) * np.eye(classes)[labels] + doubt * np.eye(classes)[runners_up]
-    return fit_scale(logits, targets, expected)
+    classes, doubt = np.arange(logits.shape[1]), 1 / (weights.sum() + 2)
+    truth = classes == labels[:, None]
+    runners_up = classes == np.where(truth, -np.inf, logits).argmax(1)[:, None]
+    return weights[:, None] * ((1 - doubt) * truth + doubt * runners_up)
+
+
+def calibrate(
+    logits: np.ndarray, labels: np.ndarray, expected: float, weights: np.ndarray | None = None
+) -> float:
+    """`fit_scale` for held-out pictures."""
+    weights = np.ones(len(labels)) if weights is None else weights
+    return fit_scale(logits, doubtful_targets(logits, labels, weights), expected)

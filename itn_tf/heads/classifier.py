@@ -12,11 +12,13 @@ import tensorflow as tf
 from itn_tf.backbones.backbone import Backbone
 from itn_tf.backbones.catalog import register_layers
 from itn_tf.data.batches import in_batches
+from itn_tf.data.levels import FULL_RANGE, Levels
 from itn_tf.data.pixels import Shape, centred
 from itn_tf.data.stored import Images
 from itn_tf.heads.calibration import calibrate
 from itn_tf.heads.familiarity import familiarity_scores
-from itn_tf.heads.layer import Heads, Scaled
+from itn_tf.heads.layer import Heads, Member
+from itn_tf.heads.plda import PLDA
 from itn_tf.heads.statistics import ClassStatistics
 from itn_tf.heads.whitened_means import USUAL_SCALE
 
@@ -32,6 +34,7 @@ class Classifier(keras.Model):
         head: `Heads`, on a `Backbone`; or any layer from features to logits.
         class_names: the `K` names.
         resize: how a picture of another size is to be fitted.
+        levels: the values of a 16-bit picture that become 0 and 255.
     """
 
     def __init__(
@@ -40,13 +43,15 @@ class Classifier(keras.Model):
         head: Any,
         class_names: Sequence[str],
         resize: str = "auto",
+        levels: Levels = FULL_RANGE,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.backbone, self.head = backbone, head
         self.class_names, self.resize = tuple(map(str, class_names)), resize
+        self.levels = (int(levels[0]), int(levels[1]))
         # Keras must not see a second model of the same layers, or it would store that too.
-        body = backbone.body(head.reads) if isinstance(head, Heads) else backbone
+        body = backbone.body(head.reads()) if isinstance(head, Heads) else backbone
         self.untracked = SimpleNamespace(body=body)
 
     @classmethod
@@ -55,17 +60,28 @@ class Classifier(keras.Model):
         backbone: Backbone,
         statistics: ClassStatistics,
         resize: str,
-        heads: Sequence[Scaled] = (),
+        heads: Sequence[Member] = (),
         class_names: Sequence[str] = (),
+        bias: np.ndarray | None = None,
     ) -> Self:
         """It answers by any calibrated `heads`, and otherwise by the statistics' whitened means."""
-        cosines, rows = statistics.held_out_cosines
-        scale = 0 if heads else calibrate(cosines, rows["label"], USUAL_SCALE)
+        (cosines, rows), names = statistics.held_out_cosines, class_names or statistics.class_names
+        means = Member(statistics.whitened_means(), calibrate(cosines, rows["label"], USUAL_SCALE))
         reference = np.concatenate([familiarity_scores(cosines), statistics.borrowed])
-        layer = Heads.of([(statistics.whitened_means(), scale), *heads], reference)
-        classifier = cls(backbone, layer, class_names or statistics.class_names, resize)
+        layer = Heads.of([means, *heads], reference, np.zeros(len(names)) if bias is None else bias)
+        classifier = cls(backbone, layer, names, resize)
         classifier.build(backbone.input_shape)
         return classifier
+
+    def extended(self, statistics: ClassStatistics) -> Self:
+        """With further classes, which the statistics have after its own.
+
+        A PLDA head learns them. Any other goes on telling apart the classes that it knows.
+        """
+        (_, *heads), bias = self.head.members(), self.head.bias.numpy()
+        if heads and isinstance(prior := heads[0].head, PLDA) and prior.between.size:
+            heads, bias = [Member(*prior.calibrated(statistics, heads[0].scale))], None
+        return self.of(self.backbone, statistics, self.resize, heads, bias=bias)
 
     def build(self, input_shape: tuple[Any, ...]) -> None:
         self.image_shape: Shape = tuple(input_shape[1:])
@@ -104,7 +120,7 @@ class Classifier(keras.Model):
     def get_config(self) -> dict[str, Any]:
         own = {"backbone": self.backbone, "head": self.head, "class_names": list(self.class_names)}
         return super().get_config() | keras.saving.serialize_keras_object(
-            own | {"resize": self.resize}
+            own | {"resize": self.resize, "levels": list(self.levels)}
         )
 
     @classmethod

@@ -1,7 +1,9 @@
 """Heads in a graph."""
 
+import json
 from collections.abc import Sequence
-from typing import Any, Self
+from itertools import chain
+from typing import Any, NamedTuple, Self
 
 import keras
 import numpy as np
@@ -9,58 +11,91 @@ import tensorflow as tf
 
 from itn_tf.heads.familiarity import familiarity
 from itn_tf.heads.linear import Head, Linear
+from itn_tf.heads.logistic import Logistic
+from itn_tf.heads.patch import Patch
 from itn_tf.heads.plda import PLDA
 from itn_tf.heads.whitened_means import WhitenedMeans
 
 # Stored models hold these names.
-HEADS: dict[str, type[Head]] = {"linear": Linear, "plda": PLDA, "whitened_means": WhitenedMeans}
+HEADS: dict[str, type[Head]] = {
+    "linear": Linear,
+    "logistic": Logistic,
+    "patch": Patch,
+    "plda": PLDA,
+    "whitened_means": WhitenedMeans,
+}
 
-Scaled = tuple[Head, float]  # A head, and the factor that calibrates its logits.
+
+class Member(NamedTuple):
+    """A head, the factor on its logits, and which of a `Joined` backbone's members it reads."""
+
+    head: Head
+    scale: Any
+    sources: Sequence[int] = ()
+
+    def reads(self) -> list[str]:
+        return [f"{number}.{self.head.reads}" for number in self.sources] or [self.head.reads]
 
 
 @keras.saving.register_keras_serializable("itn_tf")
 class Heads(keras.Layer):
-    """From a backbone's readouts to a weighted sum of some heads' logits, and to familiarity.
+    """From a backbone's readouts to logits and familiarity.
 
-    The first head's logits are cosines. Familiarity ranks them among the scores of `reference`.
+    The first member gives cosines, which familiarity ranks among the scores of `reference`. The
+    weighted sum of any others takes its place, for the first classes: those that have a `bias`.
+    Classes that were added later share the probability with those by the cosines.
 
     Args:
-        members: each head's name in `HEADS`, and the shapes of its fields.
+        members: each head's name in `HEADS`, the shapes of its fields, and its sources.
     """
 
-    def __init__(self, members: Sequence[Any], references: int, **kwargs: Any) -> None:
+    def __init__(
+        self, members: Sequence[Any], references: int, classes: int, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
 
-        def weight(shape: Sequence[int]) -> keras.Variable:
-            return self.add_weight(tuple(shape), "zeros", trainable=False)
+        def weight(*shape: int) -> keras.Variable:
+            return self.add_weight(shape, "zeros", trainable=False)
 
-        self.kinds = [kind for kind, _ in members]
-        self.fields = [list(map(weight, shapes)) for _, shapes in members]
-        self.scales, self.reference = weight([len(members)]), weight([references])
-        self.reads = sorted({HEADS[kind].reads for kind in self.kinds})
+        self.layout = json.dumps(members)  # As text, which Keras does not search for layers.
+        self.fields = [[weight(*shape) for shape in shapes] for _, shapes, _ in members]
+        self.scales, self.bias = weight(len(members)), weight(classes)
+        self.reference = weight(references)
         self.built = True
 
     @classmethod
-    def of(cls, heads: Sequence[Scaled], reference: np.ndarray) -> Self:
+    def of(cls, members: Sequence[Member], reference: np.ndarray, bias: np.ndarray) -> Self:
         names = {kind: name for name, kind in HEADS.items()}
-        members = [(names[type(h)], [np.shape(a) for a in vars(h).values()]) for h, _ in heads]
-        layer = cls(members, len(reference), name="heads")
-        arrays = [np.asarray(array) for head, _ in heads for array in vars(head).values()]
-        layer.set_weights([*arrays, np.array([scale for _, scale in heads]), reference])
+        fields = [[np.asarray(array) for array in vars(member.head).values()] for member in members]
+        layout = [
+            (names[type(member.head)], [array.shape for array in arrays], member.sources)
+            for member, arrays in zip(members, fields, strict=True)
+        ]
+        layer = cls(layout, len(reference), len(bias), name="heads")
+        scales = np.array([member.scale for member in members])
+        layer.set_weights([*chain(*fields), scales, bias, reference])
         return layer
 
-    def members(self, convert: Any = np.asarray) -> list[Scaled]:
-        pairs = zip(self.kinds, self.fields, strict=True)
-        heads = [HEADS[kind](*map(convert, fields)) for kind, fields in pairs]
-        return [(head, convert(self.scales)[i]) for i, head in enumerate(heads)]
+    def members(self, convert: Any = np.asarray) -> list[Member]:
+        return [
+            Member(HEADS[kind](*map(convert, self.fields[i])), convert(self.scales)[i], sources)
+            for i, (kind, _, sources) in enumerate(json.loads(self.layout))
+        ]
+
+    def reads(self) -> list[str]:
+        return sorted({name for member in self.members(lambda x: x) for name in member.reads()})
 
     def call(self, readouts: dict[str, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
-        members = self.members(tf.convert_to_tensor)
-        each = [head.logits(readouts[head.reads], keras.ops) for head, _ in members]
-        logits = sum(scale * own for own, (_, scale) in zip(each, members, strict=True))
-        return logits, familiarity(each[0], self.reference.value, keras.ops)
+        members, known = self.members(tf.convert_to_tensor), self.bias.shape[0]
+        inputs = (tf.concat([readouts[name] for name in member.reads()], -1) for member in members)
+        raw = [member.head.logits(x, keras.ops) for member, x in zip(members, inputs, strict=True)]
+        first, *others = (member.scale * own for member, own in zip(members, raw, strict=True))
+        logits = (sum(others) if others else first[:, :known]) + self.bias
+        if first.shape[1] > known:
+            share = tf.reduce_logsumexp(first[:, :known], 1, keepdims=True)
+            logits = tf.concat([share + tf.nn.log_softmax(logits), first[:, known:]], 1)
+        return logits, familiarity(raw[0], self.reference.value, keras.ops)
 
     def get_config(self) -> dict[str, Any]:
-        shapes = [[list(variable.shape) for variable in fields] for fields in self.fields]
-        own = {"members": [*zip(self.kinds, shapes, strict=True)]}
-        return super().get_config() | own | {"references": self.reference.shape[0]}
+        sizes = {"references": self.reference.shape[0], "classes": self.bias.shape[0]}
+        return super().get_config() | sizes | {"members": json.loads(self.layout)}

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from itn_tf.data.labelled import Labelled
+from itn_tf.data.splits import folds
 from itn_tf.files import check_version, read_arrays, write_arrays
 from itn_tf.heads.linear import Head
 from itn_tf.heads.whitened_means import WhitenedMeans, fit_whitened_means
@@ -105,15 +106,13 @@ class ClassStatistics:
         A class of one group has no other picture to be told by, and gives no query.
         """
         rows, fold = self.rows, np.full(len(self.rows), -1)
-        for label in np.unique(rows["label"][rows["is_query"] & (rows["weight"] > 0)]):
-            own = (rows["label"] == label) & (rows["weight"] > 0)
-            groups, places = np.unique(rows["group"][own], return_inverse=True)
-            if len(groups) > 1:
-                asked = np.isin(rows["group"][own], rows["group"][own & rows["is_query"]])
-                fold[own] = np.where(asked, (places + label) % FOLDS, -1)
-        only_tested = rows["weight"] == 0
-        of_group = dict(zip(rows["group"][fold >= 0], fold[fold >= 0], strict=True))
-        fold[only_tested] = [of_group.get(group, FOLDS) for group in rows["group"][only_tested]]
+        grouped = np.isin(rows["group"], rows["group"][rows["is_query"]])
+        fold[grouped] = folds(rows["label"][grouped], rows["group"][grouped], FOLDS, seed=0)
+        counted = rows["weight"] > 0
+        fold[~np.isin(rows["group"], rows["group"][counted])] = FOLDS  # They need no refit.
+        for own in (rows["label"] == label for label in np.unique(rows["label"][grouped])):
+            if len(np.unique(fold[own & counted])) == 1:
+                fold[own] = np.where(counted[own], -1, fold[own])
         queries = rows["is_query"] & (fold >= 0)
         logits = np.zeros((len(rows), len(self.class_names)), np.float32)
         for held in (fold == number for number in np.unique(fold[queries])):

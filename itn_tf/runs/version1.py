@@ -10,7 +10,7 @@ import numpy as np
 from itn_tf.backbones.backbone import Backbone
 from itn_tf.files import read_arrays
 from itn_tf.heads.classifier import Classifier
-from itn_tf.heads.layer import Heads, Scaled
+from itn_tf.heads.layer import Heads, Member
 from itn_tf.heads.linear import Linear
 from itn_tf.heads.plda import PLDA
 from itn_tf.heads.statistics import ROW, ClassStatistics
@@ -54,15 +54,15 @@ def load_classifier(path: Path) -> Classifier:
     centre, whitening, directions, scale, reference = old.prototypes.get_weights()
     ones = np.ones_like(centre)
     cosines = WhitenedMeans(centre, ones, whitening, np.append(ones, 0), whitening @ directions)
-    heads: list[Scaled] = [(cosines, 0 if old.head else scale)]
+    heads = [Member(cosines, scale)]
     if old.head:
         weights = old.head.get_weights()
         first, last = np.vstack(weights[:2]), np.vstack(weights[-2:])
         # A PLDA head did not keep its prior, so it cannot be given more classes.
-        heads.append((Linear(last) if old.reads == "features" else PLDA(first, ones[:0], last), 1))
-    classifier = Classifier(
-        Backbone.of(old.backbone), Heads.of(heads, reference), old.class_names, old.resize
-    )
+        head = Linear(last) if old.reads == "features" else PLDA(first, ones[:0], last)
+        heads.append(Member(head, 1))
+    layer = Heads.of(heads, reference, np.zeros(len(old.class_names)))
+    classifier = Classifier(Backbone.of(old.backbone), layer, old.class_names, old.resize)
     classifier.build(old.backbone.input_shape)
     return classifier
 

@@ -1,6 +1,6 @@
 """Trains a backbone and its own head by ITN, or by one of the paper's baselines."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -9,19 +9,21 @@ import numpy as np
 from itn_tf.backbones.catalog import make_backbone
 from itn_tf.backbones.embedder import Embedder
 from itn_tf.backbones.normalization import norms_of
-from itn_tf.data.batches import batch_rows
+from itn_tf.data.batches import balanced_rows, batch_rows
 from itn_tf.data.labelled import Labelled
+from itn_tf.data.reading import DATA_VERSION
 from itn_tf.data.sources import Dataset
 from itn_tf.data.splits import at_most
 from itn_tf.evaluation.measures import error_rate
 from itn_tf.heads.classifier import Classifier
 from itn_tf.introspection.model import ITN
-from itn_tf.runs.checkpoint import Progress
+from itn_tf.runs.checkpoint import Progress, variables_of
 from itn_tf.runs.cluster import Cluster, make_strategy
 from itn_tf.runs.loop import run_training
 from itn_tf.runs.optimizer import FusedAdam, warm_cosine
 from itn_tf.runs.seeds import seeded_weights
 from itn_tf.training.settings import TrainSettings
+from itn_tf.warps.policy import WarpPolicy
 
 _MONITORED_PIXELS = 1000 * 40 * 40
 _ADVERSARY_RATE = 2e-3
@@ -37,10 +39,12 @@ def descend(
     monitor: Callable[[ITN], dict[str, float]] = lambda _: {},
 ) -> tuple[ITN, Progress]:
     """Trains prepared settings to the last step, from the checkpoint in `run` if there is one."""
-    model, train = build_model(settings, data.train), data.train
+    version = data.reading.version if data.reading else DATA_VERSION
+    model, train = build_model(settings, data.train, version=version), data.train
+    order = np.arange(len(train)) if settings.keeps_imbalance else balanced_rows(train.labels)
 
     def batch_at(step: int) -> tuple[np.ndarray, np.ndarray]:
-        rows = batch_rows(len(train), settings.batch_size, settings.itn.seed, step)
+        rows = order[batch_rows(len(order), settings.batch_size, settings.itn.seed, step)]
         return train.images[rows], train.labels[rows]
 
     steps, logs = settings.steps * (settings.train_layers != "none"), partial(monitor, model)
@@ -55,15 +59,28 @@ def monitored_error(data: Dataset, model: ITN) -> dict[str, float]:
     return {f"{name}_error": error_rate(model.classifier.probabilities, some)} if len(some) else {}
 
 
-def build_model(settings: TrainSettings, train: Labelled) -> ITN:
-    """The model of prepared settings, seeded, built and compiled under their strategy."""
+def build_model(
+    settings: TrainSettings,
+    train: Labelled,
+    policy: WarpPolicy | None = None,
+    version: int = DATA_VERSION,
+) -> ITN:
+    """The model of prepared settings, seeded, built and compiled under their strategy.
+
+    Args:
+        policy: in the place of one that it would learn.
+        version: of the run. Format version 1 gives all classes the same warps.
+    """
     with make_strategy(settings.strategy).scope(), seeded_weights(settings.itn.seed):
         backbone = make_backbone(settings.backbone, train.shape)
         norms = norms_of(backbone) if settings.train_layers == "bn" else []
         for layer in filter(lambda layer: layer.weights, backbone.layers):
             layer.trainable = settings.train_layers == "all" or layer in norms
         model = ITN(backbone, train.class_names, **settings.itn.flat())
-        model.learn_ranges(train.images, train.labels)
+        if policy:
+            model.use_policy(policy)
+        else:
+            model.learn_ranges(train.images, train.labels, per_class=version > 1)
         model.build((None, *train.shape))
         if settings.is_pretrained and settings.train_layers != "none":
             _aim_head(model.classifier, at_most(train, _HEAD_PICTURES, settings.itn.seed))
@@ -71,6 +88,21 @@ def build_model(settings: TrainSettings, train: Labelled) -> ITN:
         betas = settings.momentum, settings.second_momentum
         model.compile(FusedAdam(rate, *betas, settings.weight_decay), FusedAdam(_ADVERSARY_RATE))
     return model
+
+
+def restart(
+    model: ITN, start: Mapping[str, np.ndarray], settings: TrainSettings, train: Labelled, seed: int
+) -> None:
+    """Takes a model back to the `start` of its `variables_of`, to train again without retracing."""
+    for name, variable in variables_of(model).items():
+        variable.assign(start[name])
+    if settings.is_pretrained:
+        _aim_head(model.classifier, at_most(train, _HEAD_PICTURES, seed))
+    else:
+        with seeded_weights(seed):
+            fresh = make_backbone(settings.backbone, train.shape)
+        for variable, values in zip(model.classifier.backbone.weights, fresh.weights, strict=True):
+            variable.assign(values)
 
 
 def _aim_head(classifier: Classifier, some: Labelled) -> None:

@@ -1,78 +1,111 @@
-"""From a trained or frozen network to the classifier that is served."""
+"""From one trained or frozen network to the classifier that is served."""
 
-import json
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from itn_tf.backbones.backbone import Backbone
 from itn_tf.backbones.embedder import Embedder
 from itn_tf.data.labelled import Labelled
 from itn_tf.data.sources import Dataset
 from itn_tf.data.splits import at_most
-from itn_tf.evaluation.measures import error_rate
-from itn_tf.heads.calibration import calibrate
+from itn_tf.evaluation.expected_error import expected_error, too_few
 from itn_tf.heads.classifier import Classifier
+from itn_tf.heads.layer import Member
 from itn_tf.heads.linear import Linear
+from itn_tf.heads.stacking import HeldOut, fit_stack
 from itn_tf.heads.statistics import ClassStatistics
 from itn_tf.introspection.model import ITN
+from itn_tf.runs.folder import Metrics
 from itn_tf.runs.precision import bfloat16_convolutions
 from itn_tf.training.settings import TrainSettings
 from itn_tf.warps.families import Warp
+from itn_tf.warps.policy import WarpPolicy
 from itn_tf.warps.settings import WarpSettings
 
-FEWEST_HELD_OUT = 5
-_MOST_HELD_OUT = 1000
+_FEWEST_HELD_OUT, _MOST_STAND_INS = 5, 200
 # Views of each picture, and of all together; a pretrained network's cost more.
-_VIEWS, _ALL_VIEWS, _ALL_PRETRAINED_VIEWS = 6, 6000, 1800
+_VIEWS, _ALL_VIEWS, _ALL_PRETRAINED_VIEWS = 6, 6000, 1200
 # Label smoothing leaves logits about this much too small.
-_SMOOTHED_SCALE = 1.5
+SMOOTHED_SCALE = 1.5
 
 
-def fit_classifier(
-    model: ITN, settings: TrainSettings, data: Dataset
-) -> tuple[Classifier, ClassStatistics, dict[str, float]]:
-    """The classifier, its statistics and any validation error."""
+class Fitted(NamedTuple):
+    classifier: Classifier
+    statistics: ClassStatistics
+    policy: WarpPolicy
+    metrics: Metrics  # Of held-out training pictures.
+
+
+def fit_classifier(model: ITN, settings: TrainSettings, data: Dataset) -> Fitted:
     is_frozen, seed, train = settings.train_layers == "none", settings.itn.seed, data.train
-    embed, held = Embedder(model.classifier.backbone.copy()), _spread(data.validation)
+    embed, held = Embedder(model.classifier.backbone.copy()), data.validation
     if not is_frozen:
         train = at_most(train, max(20, _ALL_VIEWS // 2 // len(train.class_names)), seed)
-    budget = _ALL_PRETRAINED_VIEWS if settings.is_pretrained else _ALL_VIEWS
+    budget = _ALL_PRETRAINED_VIEWS if is_frozen else _ALL_VIEWS
     views = int(np.clip(budget // len(train), 1 if is_frozen else 2, _VIEWS))
     # Validation pictures that training only lent join the means, each left out in its fold.
     joins = not settings.has_own_head and data.is_spared and not settings.source.per_class
-    statistics = ClassStatistics(learned=data.train.marks(), ranges=json.dumps(model.ranges.flat()))
+    statistics = ClassStatistics(learned=data.train.marks(), ranges=model.policy.to_json())
     with bfloat16_convolutions(settings.bfloat16):
-        seen = embed.views(train.images, model.warp, views, seed)
+        seen = embed.views(train, model.policy, views, seed)
         statistics = statistics.with_pictures(train, seen, is_query=is_frozen)
         if len(held):
-            seen = embed.views(held.images, model.warp, views if joins else 1, seed)
+            seen = embed.views(held, model.policy, views if joins else 1, seed)
             statistics = statistics.with_pictures(held, seen, weight=int(joins))
-        if len(statistics.held_out_cosines[0]) < FEWEST_HELD_OUT:
-            held = _stand_ins(_spread(train), seed)
-            statistics = statistics.with_pictures(
-                held, embed(held.images)["embeddings"][None], weight=0
-            )
-    heads = []
+    logits, rows = statistics.held_out_cosines
+    counts, heads = data.train.counts(), []
+    frequencies = settings.frequencies(train.class_names, counts)
+    bias = np.log(frequencies * len(counts))
     if settings.has_own_head:
-        head = Linear(np.vstack(model.classifier.head.get_weights()))
-        expected = _SMOOTHED_SCALE if settings.itn.label_smoothing else 1.0
-        logits = head.logits(embed(held.images)["features"])
-        heads.append((head, calibrate(logits, held.labels, expected)))
-    classifier = Classifier.of(embed.backbone, statistics, settings.source.resize, heads)
-    cosines, rows = statistics.held_out_cosines
-    wrong = (cosines.argmax(1) != rows["label"])[np.isin(rows["digest"], data.validation.marks())]
-    if not len(wrong):
-        return classifier, statistics, {}
-    error = float(wrong.mean()) if joins else error_rate(classifier.probabilities, data.validation)
-    return classifier, statistics, {"validation_error": error}
+        rough = len(held) < _FEWEST_HELD_OUT
+        head, own = (
+            Linear(np.vstack(model.classifier.head.get_weights())),
+            _stand_ins(train) if rough else held,
+        )
+        each = {"own": head.logits(embed(own.images)["features"])}
+        expected = {"own": SMOOTHED_SCALE if settings.itn.label_smoothing else 1.0}
+        # A network that drew the classes as they are has their frequencies in its logits.
+        sizes = counts * 0 + 1 if settings.keeps_imbalance else counts
+        stack = fit_stack(each, expected, HeldOut(own.labels, own.groups()), sizes)
+        heads, bias = (
+            [Member(head, stack.scales["own"])],
+            stack.bias + bias * (not settings.keeps_imbalance),
+        )
+    statistics = with_stand_ins(statistics, embed.backbone, train)
+    classifier = Classifier.of(embed.backbone, statistics, settings.source.resize, heads, bias=bias)
+    if not heads:
+        scored, digests = HeldOut(rows["label"], rows["group"]), rows["digest"]
+        wrong = np.argmax(classifier.head.members()[0].scale * logits + bias, 1) != scored.labels
+    else:
+        scored, digests = HeldOut(held.labels, held.groups()), held.marks()
+        wrong = (
+            classifier.probabilities(held.images).argmax(1) != held.labels if held else digests > 0
+        )
+    metrics = expected_error(wrong, scored, frequencies) | {
+        "warnings": too_few(scored, train.class_names)
+    }
+    if len(validated := wrong[np.isin(digests, held.marks())]):
+        metrics["validation_error"] = float(validated.mean())
+    return Fitted(classifier, statistics, model.policy, metrics)
 
 
-def _spread(data: Labelled) -> Labelled:
-    return data[:: max(1, -(-len(data) // _MOST_HELD_OUT))]
+def with_stand_ins(
+    statistics: ClassStatistics, backbone: Backbone, train: Labelled
+) -> ClassStatistics:
+    """With enough held-out pictures to calibrate on, or failing that with `_stand_ins`."""
+    if len(statistics.held_out_cosines[0]) >= _FEWEST_HELD_OUT:
+        return statistics
+    held = _stand_ins(train)
+    return statistics.with_pictures(
+        held, Embedder(backbone)(held.images)["embeddings"][None], weight=0
+    )
 
 
-def _stand_ins(train: Labelled, seed: int) -> Labelled:
-    """With next to nothing held out, training pictures at the ends of wide warps must do."""
+def _stand_ins(train: Labelled) -> Labelled:
+    """Training pictures at the ends of wide warps."""
     warp = Warp(WarpSettings(warp=("affine",), max_rotation=20, max_zoom=1.25))
-    amounts = np.random.default_rng(seed).choice([-1, 1], (len(train), len(warp.parameters)))
-    return replace(train, images=warp.pixels(train.images, amounts), files=None)
+    some = train[:: -(-len(train) // _MOST_STAND_INS)]
+    amounts = np.random.default_rng(0).choice([-1, 1], (len(some), len(warp.parameters)))
+    return replace(some, images=warp.pixels(some.images, amounts), files=None, group_ids=None)

@@ -8,13 +8,15 @@ import tensorflow as tf
 
 from itn_tf.data.labelled import Labelled
 from itn_tf.data.pixels import as_pixels, centred
-from itn_tf.data.sources import Dataset
+from itn_tf.evaluation.summary import candidate_table, figures, winner
 from itn_tf.introspection.model import ITN
 from itn_tf.introspection.negatives import Source
+from itn_tf.introspection.settings import METHODS
 from itn_tf.runs.report import Report, Section, curves_png, small_grid_png
-from itn_tf.training.final_fit import FEWEST_HELD_OUT
+from itn_tf.training.final_fit import Fitted
 from itn_tf.training.settings import TrainSettings
 from itn_tf.warps.cpab import CPAB
+from itn_tf.warps.policy import WarpPolicy
 
 _PANELS = {
     "Training loss": ["loss"],
@@ -26,32 +28,46 @@ _PANELS = {
     "Discriminator's loss": ["discriminator_loss"],
     "Loss on made-up images": ["negative_loss"],
 }
-_COLUMNS = 16
+_COLUMNS, _MOST_LIMITS = 16, 20
 
 
 def training_report(
-    model: ITN,
     settings: TrainSettings,
-    data: Dataset,
-    history: Sequence[Mapping[str, float]],
+    train: Labelled,
     metrics: Mapping[str, Any],
-    assessed: Sequence[Section],
+    sections: Sequence[Section],
 ) -> Report:
-    """`assessed` are the sections on the test images."""
-    height, width, _ = data.train.shape
-    summary = "".join(
-        f"{name.capitalize()} error {metrics[f'{name}_error']:.2%} on {len(split):,} images. "
-        for name, split in reversed(data.splits().items())
-        if f"{name}_error" in metrics
+    height, width, _ = train.shape
+    size = f"{len(train):,} images of {len(train.class_names)} classes at {height}×{width} pixels"
+    summary = " ".join(
+        [*figures(metrics), f"Trained on {size} in {metrics['train_seconds']:,.0f} seconds."]
     )
-    summary += (
-        f"Trained on {len(data.train):,} images of {len(data.train.class_names)} classes at "
-        f"{height}×{width} pixels, for {metrics['steps']:,} steps in "
-        f"{metrics['train_seconds']:,.0f} seconds."
+    title = (
+        winner(metrics) if settings.compares else f"{settings.itn.method} with {settings.backbone}"
     )
-    if len(data.validation) < FEWEST_HELD_OUT and history:
-        summary += " Too few images were held out, so probabilities and familiarity are set on"
-        summary += " warped training images, and are rough."
+    return Report(title, summary, sections)
+
+
+def comparison_sections(fitted: Fitted, settings: TrainSettings, train: Labelled) -> list[Section]:
+    text = (
+        "Each was scored on pictures that it had not learned from, with every class counting the "
+    )
+    text += "same. One that was clearly behind was dropped, and may have seen fewer of them."
+    sections = [Section("Candidates", text, table=candidate_table(fitted.metrics))]
+    policy, random = fitted.policy, np.random.default_rng(0)
+    if not policy.warp.parameters:
+        return sections
+    some = _first_of_classes(train)
+    draws = [
+        policy.warp.pixels(some.images, policy.draw(some.labels, random))
+        for _ in range(_COLUMNS - 1)
+    ]
+    return [*sections, _ranges(policy, settings, train), _warps("Learned warps", some, draws)]
+
+
+def descent_sections(
+    model: ITN, settings: TrainSettings, train: Labelled, history: Sequence[Mapping[str, float]]
+) -> list[Section]:
     history = [{**entry, "training_error": 1 - entry["accuracy"]} for entry in history]
     curves = "Training figures are on the images as the network sees them, warps included. "
     curves += "The held-out curve uses some of the images, and nothing is chosen by it."
@@ -59,53 +75,60 @@ def training_report(
         curves += " Both are of the head that trains the network; the final head does better."
     sections = [Section("Learning curves", curves, curves_png(history, _PANELS))] if history else []
     if model.warp.parameters:
-        sections += [_ranges(model, (height, width)), _warps(model, data.train)]
-    if model.source and history:
-        sections.append(_made_up(model.source))
-    title = f"{settings.itn.method} with {settings.backbone}"
-    return Report(title, summary, [*sections, *assessed])
+        some, seeds = _first_of_classes(train), tf.constant([[0, i] for i in range(_COLUMNS - 1)])
+        draws = [
+            as_pixels(model.transform(centred(some.images[:]), s, some.labels)[0]) for s in seeds
+        ]
+        title = "Learned warps" if model.adversary else "Random warps"
+        sections += [_ranges(model.policy, settings, train), _warps(title, some, draws)]
+    return [*sections, _made_up(model.source)] if model.source and history else sections
 
 
-def _ranges(model: ITN, size: tuple[int, int]) -> Section:
-    height, width = size
+def _ranges(policy: WarpPolicy, settings: TrainSettings, train: Labelled) -> Section:
+    height, width, _ = train.shape
     words = {
         "max_rotation": "±{:.0f} degrees".format,
         "max_shear": lambda v: f"±{np.degrees(np.arctan(v)):.0f} degrees",
         "max_zoom": lambda v: f"{1 / v:.2f} to {v:.2f} times",
         "max_shift": lambda v: f"±{v * width:.1f} pixels across, ±{v * height:.1f} down",
-        "max_deformation": lambda _: f"about {_deformation(model, size):.1f} pixels",
+        "max_deformation": lambda _: f"about {_deformation(policy, (height, width)):.1f} pixels",
         "max_brightness": lambda v: f"±{255 * v:.0f} levels of 255",
         "max_contrast": lambda v: f"{1 / v:.2f} to {v:.2f} times",
         "max_colour": "saturation ±{:.0%}".format,
     }
-    stated, table = model.settings.warps, [["Flag", "Value", "Means", "From"]]
-    for name, value in model.ranges.ranges().items():
-        origin = "learned" if model.adversary else "the default"
+    stated, table = settings.itn.warps, [["Flag", "Value", "Means", "From"]]
+    for name, value in policy.ranges.ranges().items():
+        origin = (
+            "learned"
+            if settings.compares or METHODS[settings.itn.method].adversary
+            else "the default"
+        )
         if getattr(stated, name) is not None:
             origin = "stated" if getattr(stated, name) == value else "stated, and widened"
         meaning = words.get(name, "{:.0%} of images".format)(value)
         table.append([f"--{name}", f"{value:.3g}", meaning, origin])
-    return Section("Ranges", "How far each warp may go.", table=table)
+    text = "How far each warp may go."
+    for name, limits in list(policy.limited().items())[:_MOST_LIMITS]:
+        text += f" {name} takes {', '.join(f'{v:.0%} of the {k}' for k, v in limits.items())}."
+    return Section("Ranges", text, table=table)
 
 
-def _deformation(model: ITN, size: tuple[int, int]) -> float:
+def _deformation(policy: WarpPolicy, size: tuple[int, int]) -> float:
     """The mean distance that a random deformation moves a point."""
-    family, random = CPAB(model.ranges), np.random.default_rng(0)
+    family, random = CPAB(policy.ranges), np.random.default_rng(0)
     y, x = (tf.constant(side * random.uniform(-0.5, 0.5, (64, 1, 16)), "float32") for side in size)
     amounts = tf.constant(random.uniform(-1, 1, (64, len(family.parameters))), "float32")
     moved_x, moved_y = family.source(amounts, x, y, size)
     return float(np.hypot(moved_x - x, moved_y - y).mean())
 
 
-def _warps(model: ITN, train: Labelled) -> Section:
-    _, first_of_class = np.unique(train.labels, return_index=True)
-    images = centred(train.images[first_of_class[:10]])
-    draws = [model.transform(images, tf.constant([0, draw]))[0] for draw in range(_COLUMNS - 1)]
-    title, source = (
-        ("Learned warps", "adversary") if model.adversary else ("Random warps", "ranges")
-    )
-    text = f"Each row is a training image, then warps of it drawn from the {source}."
-    return Section(title, text, small_grid_png(as_pixels(tf.stack([images, *draws], 1))))
+def _first_of_classes(train: Labelled) -> Labelled:
+    return train[np.unique(train.labels, return_index=True)[1][:10]]
+
+
+def _warps(title: str, some: Labelled, draws: Sequence[np.ndarray]) -> Section:
+    text = "Each row is a training image, then warps of it."
+    return Section(title, text, small_grid_png(np.stack([some.images[:], *draws], 1)))
 
 
 def _made_up(source: Source) -> Section:

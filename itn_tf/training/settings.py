@@ -1,26 +1,61 @@
 """The settings of `train` and `tune`."""
 
 import os
+import re
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 from itn_tf.backbones.catalog import FROM_SCRATCH
 from itn_tf.data.settings import DataSettings
 from itn_tf.errors import UserError
-from itn_tf.introspection.settings import ITNSettings
+from itn_tf.introspection.settings import METHODS, ITNSettings
 from itn_tf.runs import settings as shared
 from itn_tf.settings import REQUIRED, Settings, setting
 
-RESNET = "timm/resnet18.a1_in1k"
+RESNET, DINOV2 = "timm/resnet18.a1_in1k", "facebook/dinov2-small"
+
+
+class Effort(NamedTuple):
+    pretrained: tuple[str, ...]
+    views: int  # The most of one picture,
+    all_views: int  # and of all together.
+    steps: tuple[int, int]  # The least and the most for each fold's network from random weights.
+    trains_norms: bool = False
+
+
+EFFORTS = {
+    "quick": Effort((DINOV2,), 1, 0, (300, 1000)),
+    "normal": Effort((DINOV2, RESNET), 4, 1200, (900, 3000)),
+    "thorough": Effort((DINOV2, RESNET, "facebook/dinov2-base"), 8, 5000, (2000, 10000), True),
+}
+
+
+class MethodSettings(ITNSettings):
+    method: str = setting("auto", "Which parts of ITN to use.", choices=("auto", *METHODS))
 
 
 class TrainSettings(Settings):
     source: DataSettings
     out: str = setting(REQUIRED, "The run folder: new, empty, or this run's own.", location=True)
+    effort: str = setting(
+        "normal",
+        "How many candidates are compared, if none of --backbone, --method and --steps is given.",
+        choices=EFFORTS,
+    )
+    pretrained: tuple[str, ...] = setting(
+        ("auto",), "Hub names or .safetensors files of the networks to compare, or none."
+    )
+    class_frequencies: tuple[str, ...] = setting(
+        ("equal",),
+        "How common the classes are where the model will be used: equal, training, or "
+        "NAME:WEIGHT for each class whose weight is not 1.",
+    )
+    dry_run: bool = setting(False, "Only say what is understood of the pictures.")
     backbone: str = setting(
         "auto",
-        "bcnn, resnet32, a hub name, or a .safetensors file of a ResNet or DINOv2. auto takes "
-        f"{RESNET} for pictures over 96×96, and bcnn for smaller ones.",
+        "Train this one: bcnn, resnet32, a hub name, or a .safetensors file of a ResNet or DINOv2. "
+        f"With --method or --steps, auto is {RESNET} above 96×96 pixels and bcnn otherwise.",
     )
     train_layers: str = setting(
         "auto",
@@ -40,7 +75,7 @@ class TrainSettings(Settings):
     weight_decay: float = setting(0.2, "AdamW's decoupled weight decay.")
     bfloat16: bool = shared.reduced_precision()
     strategy: str = shared.strategies()
-    itn: ITNSettings
+    itn: MethodSettings
 
     def check(self) -> None:
         if self.is_pretrained and "/" not in self.backbone and not Path(self.backbone).is_file():
@@ -52,8 +87,41 @@ class TrainSettings(Settings):
             raise UserError("--batch_size=1: batch normalisation needs at least 2.")
 
     @property
+    def compares(self) -> bool:
+        """Whether nothing asks for one network. Workers share the batches of one."""
+        is_open = (self.backbone, self.itn.method, self.steps) == ("auto", "auto", 0)
+        return is_open and self.train_layers in ("auto", "none") and self.strategy == "single"
+
+    @property
+    def pretrained_names(self) -> tuple[str, ...]:
+        names = EFFORTS[self.effort].pretrained if self.pretrained == ("auto",) else self.pretrained
+        return tuple(name for name in names if name != "none")
+
+    def frequencies(self, class_names: Sequence[str], counts: Any) -> Any:
+        """`[K]` shares of the classes among new pictures, from `[K]` counts of training ones."""
+        weights = counts * 1.0 if self.class_frequencies == ("training",) else counts * 0 + 1.0
+        for text in set(self.class_frequencies) - {"equal", "training"}:
+            name, _, weight = text.rpartition(":")
+            if (
+                name not in class_names
+                or not re.fullmatch(r"\d*\.?\d+", weight)
+                or not float(weight)
+            ):
+                raise UserError(
+                    f"--class_frequencies={text}: give equal, training, or NAME:WEIGHT with a "
+                    f"positive weight and one of {', '.join(class_names[:20])}."
+                )
+            weights[class_names.index(name)] = float(weight)
+        return weights / weights.sum()
+
+    @property
     def is_pretrained(self) -> bool:
         return self.backbone not in ("auto", *FROM_SCRATCH)
+
+    @property
+    def keeps_imbalance(self) -> bool:
+        """Whether one network draws its batches from the classes as they are, and not alike."""
+        return self.class_frequencies == ("training",)
 
     @property
     def has_own_head(self) -> bool:
@@ -67,6 +135,7 @@ class TrainSettings(Settings):
         epochs, least, most = (6, 60, 2000) if self.is_pretrained else (20, 1500, 10000)
         rate = {"all": 3e-4}.get(layers, 0.01) if self.is_pretrained else 4e-3
         return self.having(
+            method=self.itn.method.replace("auto", "itn"),
             train_layers=layers,
             batch_size=batch_size,
             steps=self.steps or min(max(epochs * images // batch_size, least), most),

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from itn_tf.data.inspection import announce
 from itn_tf.data.splits import hold_out
 from itn_tf.errors import UserError
 from itn_tf.evaluation.measures import error_rate
@@ -10,7 +11,7 @@ from itn_tf.runs.folder import Output
 from itn_tf.runs.search import TUNING, search
 from itn_tf.training.descent import descend
 from itn_tf.training.final_fit import fit_classifier
-from itn_tf.training.job import identity, prepare
+from itn_tf.training.preparation import identity, prepare
 from itn_tf.training.settings import TuneSettings
 
 _VALIDATION_SHARE = 0.2
@@ -19,17 +20,22 @@ _VALIDATION_SHARE = 0.2
 def tune_classifier(**flags: Any) -> list[dict[str, Any]]:
     """Does what `python -m itn_tf.tune` does, and returns the trials, best first."""
     settings = TuneSettings.create(**flags)
-    given, output = (
-        settings.train.source,
-        Output(TUNING, settings.train.out, settings.train.strategy),
+    given, method = settings.train.source, settings.train.itn.method.replace("auto", "itn")
+    output = Output(
+        TUNING, settings.train.out, settings.train.strategy, (given.data, given.test_data)
     )
     # What `train` spares by itself is too little to compare settings on.
-    base, data = prepare(settings.train.having(validation=given.validation or 0))
+    base, data = prepare(
+        settings.train.having(method=method, validation=given.validation or 0), output
+    )
     if not len(data.validation):
         train, validation = hold_out(data.train, _VALIDATION_SHARE, base.itn.seed)
         data = data._replace(train=train, validation=validation)
     if not len(data.validation):
         raise UserError(f"{given.data} has too few images to validate on. Add some.")
+    inspection = announce(data.splits(), data.reading)
+    if base.dry_run:
+        return []
 
     def trial(chosen: dict[str, Any], budget: float, run: Path) -> float:
         own = base.having(**chosen)
@@ -37,11 +43,19 @@ def tune_classifier(**flags: Any) -> list[dict[str, Any]]:
         model, _ = descend(own, data, run, output.cluster)
         if own.has_own_head:  # The final fit cannot change its answers.
             return error_rate(model.classifier.probabilities, data.validation)
-        return fit_classifier(model, own, data)[2]["validation_error"]
+        return fit_classifier(model, own, data).metrics["validation_error"]
 
     def flagfile(chosen: dict[str, Any]) -> str:
         return base.having(
             **chosen, out=output.path / "best", validation=given.validation
         ).flagfile()
 
-    return search(settings, settings.ranges(), trial, flagfile, output, identity(settings, data))
+    return search(
+        settings,
+        settings.ranges(),
+        trial,
+        flagfile,
+        output,
+        identity(settings.having(method=method), data),
+        inspection,
+    )

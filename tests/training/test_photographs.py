@@ -14,7 +14,7 @@ from itn_tf import (
     train_classifier,
 )
 from itn_tf.backbones.catalog import ARCHITECTURES, make_backbone
-from itn_tf.training import job
+from itn_tf.training import preparation
 from itn_tf.training.settings import RESNET, TrainSettings
 from tests.helpers import photo, random_dinov2, random_resnet
 
@@ -38,16 +38,16 @@ def write_tinted(root, size):
 
 
 def test_photographs_get_a_pretrained_network_and_are_told_so(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(job, "architecture_of", lambda name: ARCHITECTURES["resnet18"])
-    flags = {"data": write_tinted(tmp_path, (300, 400)), "out": "-"}
-    settings, data = job.prepare(TrainSettings.create(**flags))
+    monkeypatch.setattr(preparation, "architecture_of", lambda name: ARCHITECTURES["resnet18"])
+    flags = {"data": write_tinted(tmp_path, (300, 400)), "out": "-", "method": "itn"}
+    settings, data = preparation.prepare(TrainSettings.create(**flags))
     assert settings.backbone == RESNET and RESNET in capsys.readouterr().err
     assert (data.train.shape, settings.source.resize, settings.train_layers) == (
         (194, 259, 3),
-        "crop",
+        "stretch",
         "bn",
     )
-    assert job.prepare(TrainSettings.create(**flags, image_size="32"))[0].backbone == "bcnn"
+    assert preparation.prepare(TrainSettings.create(**flags, image_size="32"))[0].backbone == "bcnn"
     with pytest.raises(UserError, match="choose from auto"):
         TrainSettings.create(**flags, backbone="resnet50")
 

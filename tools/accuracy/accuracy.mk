@@ -13,8 +13,12 @@ SELECTION := $(foreach n,1 2 5 10 20 50 100,combn:loss@$(n):3)
 COMMA := ,
 PAINTINGS := --styles=$(DATA)/styles --content=$(DATA)/content
 
-.PHONY: affnist svhn itn-tables photographs style-bank new-styles
+.PHONY: suite affnist svhn itn-tables photographs style-bank new-styles
 .PHONY: cifar-bank few-shot all-variants many-shots selection five-way imagenet imagenet-table
+
+suite: install $(OTHER)/torch/installed
+	$(BIN)/python tools/accuracy/suite.py --data=$(DATA) --out=$(RUNS)/suite \
+	  --torch_python=$(OTHER)/torch/bin/python $(FLAGS)
 
 affnist: install
 	$(BIN)/python tools/accuracy/make_affnist.py $(DATA)/mnist.npz $(RUNS)/affnist_style.npz

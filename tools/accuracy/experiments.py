@@ -27,7 +27,7 @@ from itn_tf.runs.cluster import Cluster
 from itn_tf.runs.loop import compiled_step
 from itn_tf.runs.precision import bfloat16_convolutions
 from itn_tf.training.descent import build_model, descend
-from itn_tf.training.job import prepare
+from itn_tf.training.preparation import prepare
 from itn_tf.training.settings import TrainSettings
 from itn_tf.warps.families import Warp
 from itn_tf.warps.settings import WarpSettings
@@ -180,7 +180,7 @@ def markdown(title: str, rows: list[list[str]]) -> str:
 
 def _prepared(flags: Flags) -> tuple[TrainSettings, Dataset]:
     """No image is spared for calibration, which changes no answer."""
-    return prepare(TrainSettings.create(**{"out": "-", "validation": 0, **flags}))
+    return prepare(TrainSettings.create(**{"out": "-", "validation": 0, "method": "itn", **flags}))
 
 
 def _digest(key: Any) -> str:

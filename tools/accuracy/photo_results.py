@@ -24,7 +24,7 @@ from itn_tf.data.sources import read_source
 from itn_tf.runs.rates import best_rate, search_rate
 from itn_tf.serving.prediction import ServedClassifier
 from itn_tf.settings import REQUIRED, Settings, setting
-from itn_tf.training.job import prepare
+from itn_tf.training.preparation import prepare
 from itn_tf.training.settings import RESNET, TrainSettings
 from itn_tf.warps.families import Warp
 from itn_tf.warps.settings import WarpSettings
@@ -67,7 +67,7 @@ def errors(
 
 def ours(data: Path, out: Path, seed: int) -> Result:
     started = time.monotonic()
-    metrics = itn_tf.train_classifier(data=data, out=out, seed=seed)
+    metrics = itn_tf.train_classifier(data=data, out=out, seed=seed, method="itn", resize="crop")
     seconds, model = time.monotonic() - started, ServedClassifier(out)
     kept = {name: metrics[name] for name in ("steps", "calibration_error")}
     return kept | {"seconds": seconds} | errors(data, model.probabilities, model.image_shape)

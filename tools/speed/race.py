@@ -17,7 +17,7 @@ from itn_tf.evaluation.measures import error_rate
 from itn_tf.runs.loop import compiled_step
 from itn_tf.runs.precision import bfloat16_convolutions
 from itn_tf.training.descent import build_model
-from itn_tf.training.job import prepare
+from itn_tf.training.preparation import prepare
 from itn_tf.training.settings import TrainSettings
 
 CONFIGS = Path(__file__).parents[2] / "configs"

@@ -1,0 +1,97 @@
+"""The training pictures in folds, and what each backbone makes of them, computed once."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.cluster import AgglomerativeClustering
+
+from itn_tf.backbones.embedder import Embedder
+from itn_tf.data.labelled import Labelled
+from itn_tf.data.splits import folds
+from itn_tf.files import read_arrays, reading, write_arrays
+from itn_tf.heads.stacking import HeldOut
+from itn_tf.heads.statistics import FOLDS, ClassStatistics
+from itn_tf.runs.progress import progress_bar
+from itn_tf.warps.policy import WarpPolicy
+
+CHUNK = 125  # Pictures that are embedded and stored at once.
+Arrays = dict[str, np.ndarray]
+
+
+class Folds:
+    """The pictures, ordered so that classes take turns; any first part is a balanced sample.
+
+    Attributes:
+        numbers: each picture's fold. It is −1 in a class whose pictures all fall in one fold,
+            which is always trained on.
+        bar: the progress of all work, in units of a pass of a ResNet-18 over one picture.
+    """
+
+    def __init__(
+        self, data: Labelled, policy: WarpPolicy, views: int, seed: int, cache: Path
+    ) -> None:
+        order, turns = np.random.default_rng(seed).permutation(len(data)), np.zeros(len(data))
+        for label, count in enumerate(data.counts()):
+            turns[order[data.labels[order] == label]] = range(count)
+        self.data = data = data[np.argsort(turns, kind="stable")]
+        self.held, self.cache = HeldOut(data.labels, data.groups()), cache
+        self.numbers = folds(*self.held, FOLDS, seed)
+        for own in (data.labels == label for label in range(len(data.class_names))):
+            if len(np.unique(self.numbers[own])) == 1:
+                self.numbers[own] = -1
+        self.policy, random = policy, np.random.default_rng(seed)
+        self.amounts = [
+            policy.draw(data.labels, random) for _ in range(views - 1) if policy.warp.parameters
+        ]
+        self.bar = progress_bar("Comparing", 1, unit="")
+
+    def kept(self, name: str, compute: Callable[[], Arrays]) -> Arrays:
+        """What `compute` gives, from disk if a run that was killed got that far."""
+        if not (path := self.cache / f"{name}.npz").exists():
+            write_arrays(path, compute())
+        with reading(path, "Delete it, and run the command again."):
+            return read_arrays(path)
+
+    def chunks(
+        self, name: str, embed: Callable[[], Embedder], end: int | None = None
+    ) -> Iterator[Arrays]:
+        """For the first `end` pictures: their `views` `[V, n, E]`, and their other readouts."""
+
+        def compute(rows: slice) -> Arrays:
+            images, embedder = self.data.images[rows], embed()
+            first = embedder(images)
+            warps = [(self.policy.warp, amounts[rows]) for amounts in self.amounts]
+            views = [
+                first.pop("embeddings"),
+                *(embedder(images, warp=w)["embeddings"] for w in warps),
+            ]
+            return {
+                key: np.asarray(own, np.float16) for key, own in (first | {"views": views}).items()
+            }
+
+        for start in range(0, min(len(self.data), end or len(self.data)), CHUNK):
+            yield self.kept(f"{name}-{start}", lambda: compute(slice(start, start + CHUNK)))  # noqa: B023
+
+    def statistics(self, views: np.ndarray, rows: Any = slice(None)) -> ClassStatistics:
+        """Of some of the pictures that have these views."""
+        return ClassStatistics().with_pictures(self.data[: views.shape[1]][rows], views[:, rows])
+
+    def hard_numbers(self, embeddings: np.ndarray) -> np.ndarray:
+        """Folds that each hold the most alike pictures of each class, as another day's would be."""
+        numbers, labels = (
+            self.numbers[: len(embeddings)].copy(),
+            self.data.labels[: len(embeddings)],
+        )
+        for label in np.unique(labels[numbers >= 0]):
+            own = np.flatnonzero(labels == label)
+            places = np.unique(self.held.groups[own], return_inverse=True)[1]
+            means = np.stack(
+                [embeddings[own[places == i]].mean(0, "f") for i in range(places.max() + 1)]
+            )
+            if len(means) > FOLDS:
+                numbers[own] = (
+                    AgglomerativeClustering(FOLDS).fit_predict(means)[places] + label
+                ) % FOLDS
+        return numbers

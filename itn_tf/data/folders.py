@@ -58,7 +58,8 @@ def _listing(root: Path, pictures: list[Path], reading: Reading) -> Listing:
     root = _unwrapped(root, pictures, reading.needs_classes) if is_new else root
     listing: Listing = {}
     for place, (split, inside) in _split_folders(root, pictures, is_new).items():
-        folder = _unwrapped(place, inside, reading.needs_classes) if is_new else place
+        needs_classes = reading.needs_classes and split == "train"
+        folder = _unwrapped(place, inside, needs_classes) if is_new else place
         classes = _class_folders(folder, inside, must_be_full=split == "train")
         parts = _splits_within(classes) if is_new and place == root else {}
         for part, folders in (parts or {split: classes}).items():

@@ -26,10 +26,11 @@ def list_files(root: Path) -> tuple[list[Path], list[Path]]:
     while pending:
         path = pending.popleft()
         real = os.path.realpath(path)
-        leads_up = path != root and any(p.resolve().is_relative_to(real) for p in path.parents)
-        if real in seen or leads_up:
+        is_folder = os.path.isdir(real)  # noqa: PTH112
+        above = path.parents if is_folder and path != root else ()
+        if real in seen or any(parent.resolve().is_relative_to(real) for parent in above):
             repeats.append(path)
-        elif not os.path.isdir(real):  # noqa: PTH112
+        elif not is_folder:
             files.append(path)
         else:
             seen.add(real)

@@ -124,6 +124,11 @@ def test_two_spellings_of_a_class_are_refused(tmp_path, names):
         load(write_pictures(tmp_path, dict.fromkeys((*names, "other"), 2)))
 
 
+def test_a_test_split_may_have_one_class_with_subfolders(tmp_path):
+    write_pictures(tmp_path, {"train/a": 2, "train/b": 2, "test/a/may": 1, "test/a/june": 1})
+    assert list(load(tmp_path).test.labels) == [0, 0]
+
+
 def test_letters_and_signs_are_not_spellings(tmp_path):
     names = ("-1", "1", "A", "A-", "B", "C", "a", "b", "c")
     assert load(write_pictures(tmp_path, dict.fromkeys(names, 1))).train.class_names == names

@@ -17,9 +17,9 @@ class Architecture(NamedTuple):
     least_side: int = 0  # Pretrained, it takes pictures enlarged to a square's area of this side.
     patch: int = 1  # It divides each side.
 
-    def fitted(self, shape: tuple[int, int, int], least_side: int = 0) -> tuple[int, int, int]:
-        """A shape of these proportions for its pretrained weights, of at least that side's area."""
-        scale = max(1, max(least_side, self.least_side) / (shape[0] * shape[1]) ** 0.5)
+    def fitted(self, shape: tuple[int, int, int]) -> tuple[int, int, int]:
+        """A shape of these proportions that suits its pretrained weights."""
+        scale = max(1, self.least_side / (shape[0] * shape[1]) ** 0.5)
         sides = (
             min(max(side * scale, self.patch), MAX_SIDE - self.patch // 2) for side in shape[:2]
         )

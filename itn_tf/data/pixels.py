@@ -17,7 +17,7 @@ ShapeRule = Callable[[Sequence[Sequence[int]]], Shape]
 
 _LARGEST_KEPT = 96
 _SHRUNK_SIDE = 64
-_PRETRAINED_SIDE = 224
+PRETRAINED_SIDE = 224
 _BLENDED_AT_ONCE = 2**20
 
 
@@ -93,7 +93,7 @@ def choose_shape(
         sides = np.median(table[:, :2], 0)
         side = np.sqrt(sides.prod())
         if pretrained:
-            sides *= np.clip(side, _LARGEST_KEPT, _PRETRAINED_SIDE) / side
+            sides *= np.clip(side, _LARGEST_KEPT, PRETRAINED_SIDE) / side
         elif is_large(sides):
             sides *= _SHRUNK_SIDE / side
         size = tuple(np.clip(sides.round(), 1, MAX_SIDE))

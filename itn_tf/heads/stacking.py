@@ -61,6 +61,7 @@ def fit_stack(
     expected: Mapping[str, float],
     held: HeldOut,
     counts: np.ndarray,
+    needs: Mapping[str, Sequence[Hashable]] | None = None,
 ) -> Stack:
     """The likeliest weights, under a prior that favours the plain average of calibrated heads.
 
@@ -69,6 +70,7 @@ def fit_stack(
     Args:
         expected: each head's usual scale.
         counts: of each class's training pictures.
+        needs: the networks that each head reads. Heads that read the same share one vote.
     """
     names, size = list(logits), len(logits)
     scales = np.array([held.scale(logits[name], expected[name]) for name in names])
@@ -76,7 +78,8 @@ def fit_stack(
     targets = doubtful_targets(each.mean(2), held.labels, held.weights())
     rarity = np.abs(np.log(counts) - np.log(counts).mean())
     doubts = np.r_[[_WEIGHT_DOUBT] * size, _BIAS_DOUBT * rarity + 1e-2]
-    start = np.r_[[1 / size] * size, np.zeros(len(counts))]
+    reads = [tuple(needs[name]) if needs else name for name in names]
+    start = np.r_[[1 / reads.count(own) / len(set(reads)) for own in reads], np.zeros(len(counts))]
 
     def loss(z: np.ndarray) -> tuple[float, np.ndarray]:
         values = start + doubts * z
@@ -85,7 +88,9 @@ def fit_stack(
         gradient = np.r_[np.tensordot(errors, each, 2), errors.sum(0)]
         return z @ z / 2 - np.sum(targets * found), z + doubts * gradient
 
-    bounds = [(-1 / size / _WEIGHT_DOUBT, None)] * size + [(None, None)] * len(counts)
+    bounds = [(-share / _WEIGHT_DOUBT, None) for share in start[:size]] + [(None, None)] * len(
+        counts
+    )
     values = start + doubts * optimize.minimize(loss, 0 * start, jac=True, bounds=bounds).x
     shares = {
         n: w
@@ -103,15 +108,11 @@ def choose_stack(
     needs: Mapping[str, Sequence[Hashable]],
     dearest_first: Sequence[Hashable],
 ) -> Stack:
-    """`fit_stack`, without each network that the others do about as well without.
-
-    Args:
-        needs: the networks that each head reads.
-    """
-    best = fit_stack(logits, expected, held, counts)
+    """`fit_stack`, without each network that the others do about as well without."""
+    best = fit_stack(logits, expected, held, counts, needs)
     for network in dearest_first if len(held.labels) else ():
         if rest := {name: own for name, own in logits.items() if network not in needs[name]}:
-            cheaper = fit_stack(rest, expected, held, counts)
+            cheaper = fit_stack(rest, expected, held, counts, needs)
             gain, error = held.mean(
                 held.losses(cheaper.logits(rest)) - held.losses(best.logits(logits))
             )

@@ -1,5 +1,6 @@
 """The classifiers that `train` compares: heads on frozen networks, and networks that train."""
 
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
@@ -14,6 +15,7 @@ from itn_tf.backbones.embedder import Embedder
 from itn_tf.backbones.joined import join
 from itn_tf.data.batches import balanced_rows, batch_rows
 from itn_tf.data.labelled import Labelled
+from itn_tf.data.pixels import PRETRAINED_SIDE
 from itn_tf.errors import DivergenceError
 from itn_tf.heads.linear import Head, Linear
 from itn_tf.heads.logistic import fit_logistic
@@ -31,7 +33,7 @@ from itn_tf.training.settings import TrainSettings
 
 SAMPLE = 1000  # Pictures that the patch head learns from, and that a large set is screened on.
 _MOST_WITH_TOKENS = 5000  # Each takes 200 KB of disk.
-SIDE, NORMS_SIDE = 224, 128  # Of the pictures that a pretrained network takes: frozen, training.
+SIDE, NORMS_SIDE = PRETRAINED_SIDE, 128  # What a pretrained network takes: frozen, and training.
 PATCH_DECAYS = (0.1, 0.25)
 
 
@@ -84,8 +86,9 @@ class Network:
 
 
 def pretrained_network(name: str, number: int, folds: Folds) -> Network:
-    """At the pictures' proportions, and the area that it was trained at."""
-    shape = architecture_of(name).fitted(folds.data.shape, SIDE)
+    """At the size that it was trained at, or at the pictures' if `--image_size` made them larger."""
+    own = folds.data.shape if math.prod(folds.data.shape[:2]) > SIDE**2 else (SIDE, SIDE, 3)
+    shape = architecture_of(name).fitted(own)
     return Network(_short_name(name), f"frozen{number}", partial(make_backbone, name, shape), folds)
 
 

@@ -89,8 +89,8 @@ def _trained(settings: TrainSettings, folds: Folds) -> list[Trained]:
     scale = 1 if side <= _LARGEST_KEPT else _SMALL_SIDE / side
     shapes = {"bcnn": (max(1, round(height * scale)), max(1, round(width * scale)), channels)}
     for name in settings.pretrained_names if effort.trains_norms else ():
-        if (architecture := architecture_of(name)).patch == 1:  # A transformer would take hours.
-            shapes[name] = architecture.fitted(data.shape, kinds.NORMS_SIDE)
+        if architecture_of(name).patch == 1:  # A transformer would take hours.
+            shapes[name] = (kinds.NORMS_SIDE, kinds.NORMS_SIDE, 3)
     for name, shape in shapes.items():
         own = base.having(backbone=name).filled(len(data), name != "bcnn")
         if name == "bcnn":

@@ -9,9 +9,9 @@ import numpy as np
 
 from itn_tf.backbones.catalog import ARCHITECTURES, architecture_of
 from itn_tf.data.labelled import concatenate
-from itn_tf.data.pixels import Shape, choose_shape, is_large, resize_mode
+from itn_tf.data.pixels import PRETRAINED_SIDE, Shape, choose_shape, is_large, resize_mode
 from itn_tf.data.reading import DATA_VERSION
-from itn_tf.data.settings import parse_size
+from itn_tf.data.settings import MAX_SIDE, parse_size
 from itn_tf.data.sources import Dataset, load_dataset, with_absolute_paths
 from itn_tf.errors import UserError
 from itn_tf.runs.folder import Output
@@ -72,11 +72,10 @@ def identity(settings: Settings, data: Dataset) -> dict[str, Any]:
 
 
 def _compared_shape(shapes: Sequence[Sequence[int]], size: tuple[int, int] | None) -> Shape:
-    """Each network resizes for itself. Small pictures stay small, and large ones suit DINOv2."""
-    largest = ARCHITECTURES["dinov2"].fitted(choose_shape(shapes, None, pretrained=True))
-    median = np.median(shapes, 0)[:2].round().clip(1)
-    own = largest[:2] if median.prod() > 0.8 * largest[0] * largest[1] else median.clip(1, 512)
-    return choose_shape(shapes, size or (int(own[0]), int(own[1])))
+    """Each network resizes for itself. Small pictures stay small; others take the largest size."""
+    height, width = np.median(shapes, 0)[:2].round().clip(1, MAX_SIDE).astype(int).tolist()
+    own = (height, width) if height * width < PRETRAINED_SIDE**2 / 2 else (PRETRAINED_SIDE,) * 2
+    return choose_shape(shapes, size or own)
 
 
 def _with_available_weights(settings: TrainSettings, stored: dict[str, Any]) -> TrainSettings:

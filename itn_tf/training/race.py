@@ -12,7 +12,7 @@ from itn_tf.training.folds import Folds
 
 # A candidate is clearly behind if its log loss is this many times another's, and the gap is this
 # many standard errors. One that is nearer can still improve a combination.
-_RATIO, _STANDARD_ERRORS = 1.4, 2.0
+_RATIO, _STANDARD_ERRORS = 1.7, 2.0
 # Nor may the gap be what one surprising picture could undo, whose loss is about this.
 _SURPRISE = 4.0
 _FINAL_WORK = 1000  # For the progress bar: roughly what the final fit takes.

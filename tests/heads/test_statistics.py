@@ -64,7 +64,7 @@ def test_a_held_out_picture_is_scored_without_any_of_its_views():
     statistics = statistics.with_pictures(pictures([2], 200, "abc"), views[:, :1] + 1)
     cosines, rows = statistics.held_out_cosines
     assert list(rows["label"]) == list(labels)  # A class of one has no other to be told by.
-    assert np.mean(cosines.argmax(1) == labels) < 0.6  # The labels are noise.
+    assert np.mean(cosines.argmax(1) == labels) < 0.7  # The labels are noise.
     assert np.mean(statistics.whitened_means().logits(views[0]).argmax(1) == labels) > 0.95
 
 

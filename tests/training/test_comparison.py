@@ -93,7 +93,7 @@ def test_a_combination_is_a_run_like_any_other(run, flags, digits, tmp_path):
     np.testing.assert_allclose(kept / kept.sum(1, keepdims=True), classifier(old), atol=1e-4)
     assert np.mean(grown.probabilities(ones).argmax(1) == 3) > 0.7
 
-    bank = itn_tf.build_bank(template=run, data=test, out=tmp_path / "bank", steps=1, per_class=4)
+    bank = itn_tf.build_bank(template=run, data=test, out=tmp_path / "bank", steps=2, per_class=4)
     assert np.abs(bank.affines - bank.template.affine()).max() > 1e-3
 
 

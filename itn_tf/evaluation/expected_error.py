@@ -8,6 +8,9 @@ from itn_tf.heads.stacking import HeldOut
 
 FEWEST_INDEPENDENT, _FEWEST_IN_CLASS = 30, 3
 _Z = 1.96
+# A larger shift shows that a class has several kinds of thing, such as bottles and jars, and that
+# a whole kind was held out. New pictures seldom differ so much.
+_MOST_SHIFT = 0.1
 
 
 def expected_error(
@@ -25,7 +28,7 @@ def expected_error(
         trained_share: of the pictures that the held-out models learned from. The served model
             learned from all, so the lower end falls in proportion.
         shift: how much the error rises on pictures that are unlike all training ones. The upper
-            end reaches at least that far.
+            end reaches at least that far, up to ten points.
     """
     if not len(wrong):
         return {"expected_error": None, "expected_error_interval": [0.0, 1.0]}
@@ -40,7 +43,7 @@ def expected_error(
     pull = _Z**2 / count
     half = np.sqrt(pull * error * (1 - error) + pull**2 / 4)
     low, high = (error + pull / 2 + np.array([-half, half])) / (1 + pull)
-    ends = np.clip([trained_share * low, max(high, error + shift)], 0, 1)
+    ends = np.clip([trained_share * low, max(high, error + min(shift, _MOST_SHIFT))], 0, 1)
     return {"expected_error": error, "expected_error_interval": ends.tolist()}
 
 

@@ -9,10 +9,8 @@ def figures(metrics: Mapping[str, Any]) -> list[str]:
     lines = []
     recalls = {name: own["recall"] for name, own in metrics.get("recall", {}).items()}
     if recalls := recalls or metrics.get("expected_recall", {}):
-        name, where = (
-            min(recalls, key=recalls.__getitem__),
-            "test" if "recall" in metrics else "held-out",
-        )
+        name = min(recalls, key=recalls.__getitem__)
+        where = "test" if "recall" in metrics else "held-out"
         lines.append(f"Worst recall: {recalls[name]:.0%} of the {where} images of {name}.")
     if (error := metrics.get("expected_error")) is not None:
         low, high = metrics["expected_error_interval"]

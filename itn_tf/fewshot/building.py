@@ -138,11 +138,9 @@ def _add_classes(
         random = np.random.default_rng([settings.seed, label])
         positives = random.permutation(np.flatnonzero(labels == label))
         negatives = np.resize(random.permutation(np.flatnonzero(labels != label)), len(positives))
-        task, descent = (
-            binarised(images[positives], images[negatives]),
-            (settings.steps, settings.seed),
-        )
-        return train_component(tuner, embed, task, settings.learning_rate, *descent)._asdict()
+        task = binarised(images[positives], images[negatives])
+        descent = settings.learning_rate, settings.steps, settings.seed
+        return train_component(tuner, embed, task, *descent)._asdict()
 
     with (
         cluster.together(recipe),

@@ -35,9 +35,8 @@ _FAST_TUNING = 10
 def compare_methods(**flags: Any) -> list[dict[str, Any]]:
     """Does what `python -m itn_tf.episodes` does; returns a row for each method and shots."""
     settings = EpisodeSettings.create(**flags)
-    comparison = Comparison(
-        settings, output := Output(EPISODES, settings.out, sources=[settings.data])
-    )
+    output = Output(EPISODES, settings.out, sources=[settings.data])
+    comparison = Comparison(settings, output)
 
     def work() -> tuple[Metrics, Report]:
         methods, classes = map(parse_method, settings.methods), comparison.classes
@@ -51,10 +50,8 @@ def compare_methods(**flags: Any) -> list[dict[str, Any]]:
 def tune_adaptation(**flags: Any) -> list[dict[str, Any]]:
     """Does what `python -m itn_tf.tune --bank` does, and returns the trials, best first."""
     settings = BankTuneSettings.create(**flags)
-    output, method = (
-        Output(TUNING, settings.out, sources=[settings.data]),
-        parse_method(settings.method),
-    )
+    output = Output(TUNING, settings.out, sources=[settings.data])
+    method = parse_method(settings.method)
     shared = {field.name for field in EpisodeSettings.declared()}
     own = {name: value for name, value in settings.flat().items() if name in shared}
     own["measure_on"] = split = "validation" if settings.validation_classes else "test"

@@ -88,15 +88,11 @@ def fit_stack(
         gradient = np.r_[np.tensordot(errors, each, 2), errors.sum(0)]
         return z @ z / 2 - np.sum(targets * found), z + doubts * gradient
 
-    bounds = [(-share / _WEIGHT_DOUBT, None) for share in start[:size]] + [(None, None)] * len(
-        counts
-    )
+    bounds = [(-share / _WEIGHT_DOUBT, None) for share in start[:size]]
+    bounds += [(None, None)] * len(counts)
     values = start + doubts * optimize.minimize(loss, 0 * start, jac=True, bounds=bounds).x
-    shares = {
-        n: w
-        for n, w in zip(names, values, strict=False)
-        if w >= min(_LEAST_WEIGHT, values[:size].max())
-    }
+    least = min(_LEAST_WEIGHT, values[:size].max())
+    shares = {name: share for name, share in zip(names, values, strict=False) if share >= least}
     return Stack({n: w * scales[names.index(n)] for n, w in shares.items()}, shares, values[size:])
 
 

@@ -70,28 +70,18 @@ def load_classifier(path: Path) -> Classifier:
 def load_statistics(path: Path) -> ClassStatistics:
     """Each class's sum becomes one heavy row, and the scatter a background class that has it."""
     old = read_arrays(path)
-    sums, counts, parts, labels = (
-        old["sums"],
-        old["counts"],
-        old["probe_parts"],
-        old["probe_labels"],
-    )
+    sums, counts = old["sums"], old["counts"]
+    parts, labels = old["probe_parts"], old["probe_labels"]
     joined = parts.any(1)  # A held-out picture that is part of its class's sum, by its views' mean.
     np.subtract.at(sums, labels, parts)
     np.subtract.at(counts, labels, joined)
     variances, axes = np.linalg.eigh(old["scatter"] / max(1, old["freedom"]))
     spread = axes.T * np.sqrt(len(axes) * variances.clip(0))[:, None]
-    groups = np.arange(len(labels)) + 1
+    groups, weight = np.arange(len(labels)) + 1, old["freedom"] / 4 / len(axes)
     statistics = ClassStatistics(tuple(map(str, range(len(counts)))), learned=old["marks"])
     for embeddings, *columns in [
         (sums / counts.clip(1)[:, None], range(len(counts)), 0, counts, False),
-        (
-            old["centre"] + np.vstack([spread, -spread]),
-            -1,
-            0,
-            old["freedom"] / 4 / len(axes),
-            False,
-        ),
+        (old["centre"] + np.vstack([spread, -spread]), -1, 0, weight, False),
         (parts[joined], labels[joined], groups[joined], 1, False),
         (old["probes"], labels, groups, 0, True),
     ]:

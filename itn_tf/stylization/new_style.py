@@ -69,10 +69,8 @@ def learn_style(painting: str | Path, **flags: Any) -> Metrics:
 
 def bank_scenes(bank: Styles) -> Images:
     """A bank has no photographs, but its paintings show things too."""
-    shape, each = (
-        pictures.scene_shape(bank.recipe.crop),
-        map(pictures.painting_pixels, bank.paintings),
-    )
+    shape = pictures.scene_shape(bank.recipe.crop)
+    each = map(pictures.painting_pixels, bank.paintings)
     return np.concatenate([conform_array(pixels[None], shape, "crop") for pixels in each])
 
 

@@ -7,9 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from itn_tf.backbones.catalog import architecture_of
 from itn_tf.backbones.joined import join
-from itn_tf.data.pixels import conform_array
 from itn_tf.data.sources import Dataset
 from itn_tf.evaluation.expected_error import expected_error, too_few
 from itn_tf.heads.classifier import Classifier
@@ -18,16 +16,15 @@ from itn_tf.heads.stacking import Stack, choose_stack
 from itn_tf.heads.statistics import FOLDS
 from itn_tf.runs.folder import Metrics
 from itn_tf.runs.precision import bfloat16_convolutions
-from itn_tf.training import candidates as kinds
-from itn_tf.training.candidates import Candidate, Network, Patches, Pooled, Trained
+from itn_tf.training.candidates import PATCH_DECAYS, POOLED_HEADS, SAMPLE, Patches, Pooled
 from itn_tf.training.final_fit import Fitted, with_stand_ins
 from itn_tf.training.folds import Folds
+from itn_tf.training.networks import pretrained_network
 from itn_tf.training.race import Race
 from itn_tf.training.settings import EFFORTS, TrainSettings
+from itn_tf.training.trained import Trained, trained_candidates
 from itn_tf.warps.policy import learn_policy
 
-# A network from random weights takes pictures up to the first side as they are, else the second.
-_LARGEST_KEPT, _SMALL_SIDE = 48, 32
 _FEWEST_COMPARED = 10
 
 
@@ -61,42 +58,20 @@ def forget(run: Path) -> None:
 def _raced(settings: TrainSettings, folds: Folds) -> Race:
     """Cheap candidates go first, so that a dear one is dropped after a fold if it is far behind."""
     names = settings.pretrained_names
-    frozen = [kinds.pretrained_network(name, i, folds) for i, name in enumerate(names)]
-    trained, race = _trained(settings, folds), Race(folds)
+    frozen = [pretrained_network(name, i, folds) for i, name in enumerate(names)]
+    trained, race = trained_candidates(settings, folds), Race(folds)
     folds.bar.total = sum(network.work() for network in frozen) + sum(c.work() for c in trained)
     if np.sum(folds.numbers >= 0) < _FEWEST_COMPARED and frozen:  # Nothing can be told apart.
         race.run([Pooled("whitened means", frozen)])
         return race
-    if len(folds.data) > 2 * kinds.SAMPLE and trained:  # Here embedding is the dear part.
+    if len(folds.data) > 2 * SAMPLE and trained:  # Here embedding is the dear part.
         frozen = [n for n in frozen if race.screen(Pooled("whitened means", [n]), trained[0])]
-    pooled = [Pooled(kind, [network]) for kind in kinds.POOLED_HEADS for network in frozen]
+    pooled = [Pooled(kind, [network]) for kind in POOLED_HEADS for network in frozen]
     if len(frozen) > 1:
         pooled.insert(len(frozen), Pooled("whitened means", frozen))
-    patches = [
-        Patches(n, decay) for n in frozen[:1] if n.has_tokens for decay in kinds.PATCH_DECAYS
-    ]
+    patches = [Patches(n, decay) for n in frozen[:1] if n.has_tokens for decay in PATCH_DECAYS]
     race.run([*pooled, *patches, *trained])
     return race
-
-
-def _trained(settings: TrainSettings, folds: Folds) -> list[Trained]:
-    effort, data, found = EFFORTS[settings.effort], folds.data, []
-    if settings.train_layers == "none":
-        return []
-    # At equal time, ITN does better without its pseudo-negatives.
-    base, (height, width, channels) = settings.having(method="itn_ng"), data.shape
-    side = (height * width) ** 0.5
-    scale = 1 if side <= _LARGEST_KEPT else _SMALL_SIDE / side
-    shapes = {"bcnn": (max(1, round(height * scale)), max(1, round(width * scale)), channels)}
-    for name in settings.pretrained_names if effort.trains_norms else ():
-        if architecture_of(name).patch == 1:  # A transformer would take hours.
-            shapes[name] = (kinds.NORMS_SIDE, kinds.NORMS_SIDE, 3)
-    for name, shape in shapes.items():
-        own = base.having(backbone=name).filled(len(data), name != "bcnn")
-        if name == "bcnn":
-            own = own.having(steps=int(np.clip(12 * len(data) // own.batch_size, *effort.steps)))
-        found.append(Trained(own, replace(data, images=conform_array(data.images, shape)), folds))
-    return found
 
 
 def _chosen(race: Race, rows: np.ndarray) -> Stack:
@@ -150,7 +125,7 @@ def _measured(race: Race, stack: Stack, folds: Folds, frequencies: np.ndarray) -
         )
         wrong[rows] = np.argmax(logits + np.log(frequencies), 1) != labels[rows]
     held, names = folds.held.subset(scored), folds.data.class_names
-    shift = _shift(race, stack, folds)
+    shift, total = _shift(race, stack, folds), sum(stack.shares.values()) or 1
     metrics = expected_error(wrong[scored], held, frequencies, 1 - 1 / FOLDS, shift)
     if scored.any():
         metrics["validation_error"] = float(wrong[scored].mean())
@@ -161,22 +136,18 @@ def _measured(race: Race, stack: Stack, folds: Folds, frequencies: np.ndarray) -
         },
         "warnings": too_few(held, names),
         "candidates": [
-            race.describe(c) | {"weight": stack.shares.get(c.name, 0.0)} for c in race.logits
+            race.describe(c) | {"weight": stack.shares.get(c.name, 0) / total} for c in race.logits
         ],
     }
 
 
 def _shift(race: Race, stack: Stack, folds: Folds) -> float:
     """How much more often whitened means err when a picture's nearest kin are held out with it."""
-    served: list[Network] = [
-        n for c in race.finished() if c.name in stack.scales for n in c.networks
-    ]
-    means: list[Candidate] = [
-        c for c in race.finished() if isinstance(c, Pooled) and c.networks[0] in served
-    ]
-    if not (means and isinstance(first := means[0], Pooled) and np.any(folds.numbers >= 0)):
+    served = {n for c in race.finished() if c.name in stack.scales for n in c.networks}
+    pooled = (c for c in race.finished() if isinstance(c, Pooled) and c.networks[0] in served)
+    if (first := next(pooled, None)) is None or np.all(folds.numbers < 0):
         return 0.0
-    views, labels = first.views()[:, : 2 * kinds.SAMPLE], folds.data.labels[: 2 * kinds.SAMPLE]
+    views, labels = first.views()[:, : 2 * SAMPLE], folds.data.labels[: 2 * SAMPLE]
     errors = []
     for numbers in (folds.hard_numbers(views[0]), folds.numbers[: len(labels)]):
         each = (numbers == fold for fold in np.unique(numbers[numbers >= 0]))

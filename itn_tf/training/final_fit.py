@@ -59,20 +59,15 @@ def fit_classifier(model: ITN, settings: TrainSettings, data: Dataset) -> Fitted
     frequencies = settings.frequencies(train.class_names, counts)
     bias = np.log(frequencies * len(counts))
     if settings.has_own_head:
-        rough = len(held) < _FEWEST_HELD_OUT
-        head, own = (
-            Linear(np.vstack(model.classifier.head.get_weights())),
-            _stand_ins(train) if rough else held,
-        )
+        head = Linear(np.vstack(model.classifier.head.get_weights()))
+        own = held if len(held) >= _FEWEST_HELD_OUT else _stand_ins(train)
         each = {"own": head.logits(embed(own.images)["features"])}
         expected = {"own": SMOOTHED_SCALE if settings.itn.label_smoothing else 1.0}
         # A network that drew the classes as they are has their frequencies in its logits.
         sizes = counts * 0 + 1 if settings.keeps_imbalance else counts
         stack = fit_stack(each, expected, HeldOut(own.labels, own.groups()), sizes)
-        heads, bias = (
-            [Member(head, stack.scales["own"])],
-            stack.bias + bias * (not settings.keeps_imbalance),
-        )
+        heads = [Member(head, stack.scales["own"])]
+        bias = stack.bias + bias * (not settings.keeps_imbalance)
     statistics = with_stand_ins(statistics, embed.backbone, train)
     classifier = Classifier.of(embed.backbone, statistics, settings.source.resize, heads, bias=bias)
     if not heads:
@@ -83,9 +78,8 @@ def fit_classifier(model: ITN, settings: TrainSettings, data: Dataset) -> Fitted
         wrong = (
             classifier.probabilities(held.images).argmax(1) != held.labels if held else digests > 0
         )
-    metrics = expected_error(wrong, scored, frequencies) | {
-        "warnings": too_few(scored, train.class_names)
-    }
+    metrics = expected_error(wrong, scored, frequencies)
+    metrics["warnings"] = too_few(scored, train.class_names)
     if len(validated := wrong[np.isin(digests, held.marks())]):
         metrics["validation_error"] = float(validated.mean())
     return Fitted(classifier, statistics, model.policy, metrics)

@@ -80,10 +80,8 @@ class Folds:
 
     def hard_numbers(self, embeddings: np.ndarray) -> np.ndarray:
         """Folds that each hold the most alike pictures of each class, as another day's would be."""
-        numbers, labels = (
-            self.numbers[: len(embeddings)].copy(),
-            self.data.labels[: len(embeddings)],
-        )
+        numbers = self.numbers[: len(embeddings)].copy()
+        labels = self.data.labels[: len(embeddings)]
         for label in np.unique(labels[numbers >= 0]):
             own = np.flatnonzero(labels == label)
             places = np.unique(self.held.groups[own], return_inverse=True)[1]

@@ -51,8 +51,8 @@ def training_report(
 def comparison_sections(fitted: Fitted, settings: TrainSettings, train: Labelled) -> list[Section]:
     text = (
         "Each was scored on pictures that it had not learned from, with every class counting the "
+        "same. One that was clearly behind was dropped, and may have seen fewer of them."
     )
-    text += "same. One that was clearly behind was dropped, and may have seen fewer of them."
     sections = [Section("Candidates", text, table=candidate_table(fitted.metrics))]
     policy, random = fitted.policy, np.random.default_rng(0)
     if not policy.warp.parameters:
@@ -97,12 +97,9 @@ def _ranges(policy: WarpPolicy, settings: TrainSettings, train: Labelled) -> Sec
         "max_colour": "saturation ±{:.0%}".format,
     }
     stated, table = settings.itn.warps, [["Flag", "Value", "Means", "From"]]
+    are_learned = settings.compares or METHODS[settings.itn.method].adversary
     for name, value in policy.ranges.ranges().items():
-        origin = (
-            "learned"
-            if settings.compares or METHODS[settings.itn.method].adversary
-            else "the default"
-        )
+        origin = "learned" if are_learned else "the default"
         if getattr(stated, name) is not None:
             origin = "stated" if getattr(stated, name) == value else "stated, and widened"
         meaning = words.get(name, "{:.0%} of images".format)(value)

@@ -72,19 +72,8 @@ def served(source: Path, run: Path) -> Result:
 
 def main(settings: SuiteSettings) -> None:
     lab, ratios = Lab(Path(settings.out).absolute()), []
-    rows = [
-        [
-            "Set",
-            "Error",
-            "Expected",
-            "Interval",
-            "Calibration error",
-            "Seconds",
-            "Probe",
-            "Its seconds",
-            "Ratio",
-        ]
-    ]
+    rows = [["Set", "Error", "Expected", "Interval", "Calibration error", "Seconds"]]
+    rows[0] += ["Probe", "Its seconds", "Ratio"]
     for name in settings.sets:
         source, run = Path(settings.data, SETS[name]), lab.folder / f"{name}-{settings.seed}"
         own = lab.kept(partial(ours, source, run, settings.seed), "ours", name, settings.seed)

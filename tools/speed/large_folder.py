@@ -20,12 +20,10 @@ from itn_tf.data.sources import read_source
 def main(source: str, folder: Path) -> None:
     splits = read_source(source, lambda _: (32, 32, 3))
     for split, count in {"train": 10_000, "test": 500}.items():
-        for i, (image, label) in enumerate(
-            zip(splits[split].images[:count], splits[split].labels, strict=False)
-        ):
-            (path := folder / "data" / split / str(label) / f"{i}.jpg").parent.mkdir(
-                parents=True, exist_ok=True
-            )
+        some = splits[split][:count]
+        for i, (image, label) in enumerate(zip(some.images, some.labels, strict=True)):
+            path = folder / "data" / split / str(label) / f"{i}.jpg"
+            path.parent.mkdir(parents=True, exist_ok=True)
             Image.fromarray(image).resize((320, 256)).save(path, quality=90)
     started, flags = time.monotonic(), [f"--data={folder / 'data'}", f"--out={folder / 'run'}"]
     subprocess.run([sys.executable, "-m", "itn_tf.train", *flags], check=True)

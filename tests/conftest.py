@@ -3,6 +3,10 @@ import tempfile
 
 # The tests need no weights, and must not find any.
 os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": os.path.join(tempfile.gettempdir(), "no-hub")}  # noqa: PTH118
+# Each core has a process of tests, so further threads would only wait for each other.
+os.environ |= dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"), "1"
+)
 
 from itn_tf.cli import import_tensorflow_quietly
 

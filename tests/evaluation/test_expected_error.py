@@ -17,6 +17,13 @@ def test_independent_pictures_get_wilsons_interval():
     assert found["expected_error_interval"] == pytest.approx(wilson, abs=1e-3)
 
 
+@pytest.mark.parametrize(("shift", "high"), [(0, 0.0273), (0.05, 0.07), (0.5, 0.12)])
+def test_a_shift_raises_the_upper_end_by_up_to_ten_points(shift, high):
+    held = HeldOut(np.arange(2000) % 2, np.arange(2000))
+    found = expected_error(np.arange(2000) < 40, held, EQUAL, shift=shift)
+    assert found["expected_error_interval"][1] == pytest.approx(high, abs=1e-3)
+
+
 @pytest.mark.parametrize("error", [0.05, 0.3])
 def test_the_interval_holds_the_truth_when_shots_of_a_scene_err_together(error):
     random, groups, holds = np.random.default_rng(0), np.arange(240) // 6, []

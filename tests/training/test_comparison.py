@@ -13,7 +13,7 @@ from itn_tf.cli import parse_flags
 from itn_tf.data.labelled import Labelled
 from itn_tf.heads import stacking
 from itn_tf.heads.stacking import HeldOut
-from itn_tf.training import candidates, race, settings
+from itn_tf.training import candidates, networks, race, settings
 from itn_tf.training.candidates import Candidate
 from itn_tf.training.folds import Folds
 from itn_tf.training.race import Race
@@ -26,9 +26,9 @@ QUICK = {"warp": "affine", "batch_size": 16}
 def small():
     """Networks take small pictures, and train for few steps."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(candidates, "SIDE", 28)
+        patch.setattr(networks, "PRETRAINED_SIDE", 28)
         patch.setattr(
-            candidates, "architecture_of", lambda _: ARCHITECTURES["dinov2"]._replace(least_side=0)
+            networks, "architecture_of", lambda _: ARCHITECTURES["dinov2"]._replace(least_side=0)
         )
         patch.setitem(
             settings.EFFORTS, "normal", settings.EFFORTS["normal"]._replace(steps=(40, 40))

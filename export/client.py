@@ -1,4 +1,4 @@
-"""Asks TF Serving for the labels of JPEG or PNG files, and prints a line of JSON for each.
+"""Asks TF Serving for the labels of picture files, and prints a line of JSON for each.
 
 python export/client.py [--grpc] [--server=HOST:PORT] [--model=NAME] PICTURE...
 

@@ -43,7 +43,8 @@ def train_classifier(**flags: Any) -> Metrics:
         classifier, classifier.levels = fitted.classifier, data.levels
         tested, assessed = assess(data.test, classifier.probabilities)
         metrics |= fitted.metrics | tested | {"ranges": fitted.policy.ranges.ranges()}
-        metrics["stability"] = stability(classifier.probabilities, data.test or data.train)
+        tried, rules = data.test or data.train, (settings.source.resize, data.levels)
+        metrics["stability"] = stability(classifier.probabilities, tried, *rules)
         save_run(output.path, classifier, fitted.statistics, records([data.train, data.validation]))
         page = report.training_report(settings, data.train, metrics, [*sections, *assessed])
         return metrics | {"data": inspection}, page

@@ -28,7 +28,7 @@ _PANELS = {
     "Discriminator's loss": ["discriminator_loss"],
     "Loss on made-up images": ["negative_loss"],
 }
-_COLUMNS, _MOST_LIMITS = 16, 20
+_COLUMNS, _MOST_LIMITS = 16, 6
 
 
 def training_report(
@@ -107,6 +107,8 @@ def _ranges(policy: WarpPolicy, settings: TrainSettings, train: Labelled) -> Sec
     text = "How far each warp may go."
     for name, limits in list(policy.limited().items())[:_MOST_LIMITS]:
         text += f" {name} takes {', '.join(f'{v:.0%} of the {k}' for k, v in limits.items())}."
+    if (more := len(policy.limited()) - _MOST_LIMITS) > 0:
+        text += f" Another {more} of the classes have limits of their own."
     return Section("Ranges", text, table=table)
 
 

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+from PIL import Image
 from scipy import stats
 
 from itn_tf.data.labelled import Labelled
+from itn_tf.data.sources import read_source
 from itn_tf.evaluation.expected_error import expected_error, too_few
 from itn_tf.evaluation.stability import stability
 from itn_tf.heads.stacking import HeldOut
@@ -62,3 +64,13 @@ def test_stability_counts_the_labels_that_change():
     fickle = stability(lambda x: np.eye(2)[x[:, 5, 5, 0] % 2], data)
     assert steady["changed_by_resave"] == steady["changed_by_trim"] == 0
     assert min(fickle["changed_by_resave"], fickle["changed_by_trim"]) > 0.3
+
+
+def test_stability_changes_a_file_before_it_is_shrunk(tmp_path):
+    (tmp_path / "a").mkdir()
+    for i, image in enumerate(np.random.default_rng(0).integers(0, 256, (30, 256, 256), np.uint8)):
+        Image.fromarray(image).save(tmp_path / "a" / f"{i}.png")
+    data, seen = read_source(str(tmp_path), lambda _: (8, 8, 1))["train"], []
+    stability(lambda x: seen.append(x.astype(int)) or np.ones((len(x), 2)), data)
+    np.testing.assert_array_equal(seen[0], data.images[:])
+    assert 0 < np.abs(seen[2] - seen[0]).mean() < 0.5  # A stored pixel less would move it by more.

@@ -113,11 +113,11 @@ def rpc(signature):
 
 @pytest.mark.parametrize("stand_in", [rest, rpc])
 def test_the_client_answers_as_predict_does(stand_in, model, trained_run, digits, tmp_path, capsys):
-    paths = [tmp_path / "a.bmp", tmp_path / "b.png"]
+    paths = [tmp_path / "a.tiff", tmp_path / "b.png"]
     for path in paths:
         Image.fromarray(digits["x_test"][0, ..., 0]).save(path)
     with stand_in(model.signatures["serving_default"]) as flags:
         assert client.main([*flags, *map(str, paths)]) == 1
     out, err = capsys.readouterr()
     assert json.loads(out) == pytest.approx(next(predict_images(trained_run, paths[1]))._asdict())
-    assert "a.bmp" in err
+    assert "a.tiff" in err

@@ -22,6 +22,7 @@ from itn_tf.training.folds import Folds
 from itn_tf.training.networks import pretrained_network
 from itn_tf.training.race import Race
 from itn_tf.training.settings import EFFORTS, TrainSettings
+from itn_tf.training.shift import MOST_PICTURES, shift
 from itn_tf.training.trained import Trained, trained_candidates
 from itn_tf.warps.policy import learn_policy
 
@@ -125,8 +126,8 @@ def _measured(race: Race, stack: Stack, folds: Folds, frequencies: np.ndarray) -
         )
         wrong[rows] = np.argmax(logits + np.log(frequencies), 1) != labels[rows]
     held, names = folds.held.subset(scored), folds.data.class_names
-    shift, total = _shift(race, stack, folds), sum(stack.shares.values()) or 1
-    metrics = expected_error(wrong[scored], held, frequencies, 1 - 1 / FOLDS, shift)
+    rise, total = _shift(race, stack, folds), sum(stack.shares.values()) or 1
+    metrics = expected_error(wrong[scored], held, frequencies, 1 - 1 / FOLDS, rise)
     if scored.any():
         metrics["validation_error"] = float(wrong[scored].mean())
     return metrics | {
@@ -142,16 +143,10 @@ def _measured(race: Race, stack: Stack, folds: Folds, frequencies: np.ndarray) -
 
 
 def _shift(race: Race, stack: Stack, folds: Folds) -> float:
-    """How much more often whitened means err when a picture's nearest kin are held out with it."""
+    """The `shift` on the first frozen network that is served."""
     served = {n for c in race.finished() if c.name in stack.scales for n in c.networks}
     pooled = (c for c in race.finished() if isinstance(c, Pooled) and c.networks[0] in served)
-    if (first := next(pooled, None)) is None or np.all(folds.numbers < 0):
+    if (first := next(pooled, None)) is None:
         return 0.0
-    views, labels = first.views()[:, : 2 * SAMPLE], folds.data.labels[: 2 * SAMPLE]
-    errors = []
-    for numbers in (folds.hard_numbers(views[0]), folds.numbers[: len(labels)]):
-        each = (numbers == fold for fold in np.unique(numbers[numbers >= 0]))
-        errors.append(
-            np.hstack([first.logits(views[:1], r).argmax(1) != labels[r] for r in each]).mean()
-        )
-    return max(0.0, float(errors[0] - errors[1]))
+    rows = slice(MOST_PICTURES)
+    return shift(folds.data[rows], first.views()[0, rows], folds.numbers[rows])

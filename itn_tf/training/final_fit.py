@@ -19,7 +19,9 @@ from itn_tf.heads.statistics import ClassStatistics
 from itn_tf.introspection.model import ITN
 from itn_tf.runs.folder import Metrics
 from itn_tf.runs.precision import bfloat16_convolutions
+from itn_tf.training.folds import fold_numbers
 from itn_tf.training.settings import TrainSettings
+from itn_tf.training.shift import MOST_PICTURES, shift
 from itn_tf.warps.families import Warp
 from itn_tf.warps.policy import WarpPolicy
 from itn_tf.warps.settings import WarpSettings
@@ -51,6 +53,7 @@ def fit_classifier(model: ITN, settings: TrainSettings, data: Dataset) -> Fitted
     with bfloat16_convolutions(settings.bfloat16):
         seen = embed.views(train, model.policy, views, seed)
         statistics = statistics.with_pictures(train, seen, is_query=is_frozen)
+        rise = _shift(train, seen[0], seed) if is_frozen else 0.0
         if len(held):
             seen = embed.views(held, model.policy, views if joins else 1, seed)
             statistics = statistics.with_pictures(held, seen, weight=int(joins))
@@ -78,11 +81,17 @@ def fit_classifier(model: ITN, settings: TrainSettings, data: Dataset) -> Fitted
         wrong = (
             classifier.probabilities(held.images).argmax(1) != held.labels if held else digests > 0
         )
-    metrics = expected_error(wrong, scored, frequencies)
+    metrics = expected_error(wrong, scored, frequencies, shift=rise)
     metrics["warnings"] = too_few(scored, train.class_names)
     if len(validated := wrong[np.isin(digests, held.marks())]):
         metrics["validation_error"] = float(validated.mean())
     return Fitted(classifier, statistics, model.policy, metrics)
+
+
+def _shift(train: Labelled, embeddings: np.ndarray, seed: int) -> float:
+    most = max(10, MOST_PICTURES // len(train.class_names))
+    rows = np.hstack([np.flatnonzero(train.labels == c)[:most] for c in np.unique(train.labels)])
+    return shift(train[rows], embeddings[rows], fold_numbers(train[rows], seed))
 
 
 def with_stand_ins(

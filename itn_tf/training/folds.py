@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.cluster import AgglomerativeClustering
 
 from itn_tf.backbones.embedder import Embedder
 from itn_tf.data.labelled import Labelled
@@ -24,8 +23,7 @@ class Folds:
     """The pictures, ordered so that classes take turns; any first part is a balanced sample.
 
     Attributes:
-        numbers: each picture's fold. It is −1 in a class whose pictures all fall in one fold,
-            which is always trained on.
+        numbers: their `fold_numbers`. A picture in no fold is always trained on.
         bar: the progress of all work, in units of a pass of a ResNet-18 over one picture.
     """
 
@@ -37,10 +35,7 @@ class Folds:
             turns[order[data.labels[order] == label]] = range(count)
         self.data = data = data[np.argsort(turns, kind="stable")]
         self.held, self.cache = HeldOut(data.labels, data.groups()), cache
-        self.numbers = folds(*self.held, FOLDS, seed)
-        for own in (data.labels == label for label in range(len(data.class_names))):
-            if len(np.unique(self.numbers[own])) == 1:
-                self.numbers[own] = -1
+        self.numbers = fold_numbers(data, seed)
         self.policy, random = policy, np.random.default_rng(seed)
         self.amounts = [
             policy.draw(data.labels, random) for _ in range(views - 1) if policy.warp.parameters
@@ -78,18 +73,11 @@ class Folds:
         """Of some of the pictures that have these views."""
         return ClassStatistics().with_pictures(self.data[: views.shape[1]][rows], views[:, rows])
 
-    def hard_numbers(self, embeddings: np.ndarray) -> np.ndarray:
-        """Folds that each hold the most alike pictures of each class, as another day's would be."""
-        numbers = self.numbers[: len(embeddings)].copy()
-        labels = self.data.labels[: len(embeddings)]
-        for label in np.unique(labels[numbers >= 0]):
-            own = np.flatnonzero(labels == label)
-            places = np.unique(self.held.groups[own], return_inverse=True)[1]
-            means = np.stack(
-                [embeddings[own[places == i]].mean(0, "f") for i in range(places.max() + 1)]
-            )
-            if len(means) > FOLDS:
-                numbers[own] = (
-                    AgglomerativeClustering(FOLDS).fit_predict(means)[places] + label
-                ) % FOLDS
-        return numbers
+
+def fold_numbers(data: Labelled, seed: int) -> np.ndarray:
+    """Each picture's fold, or −1 in a class whose pictures all fall in one fold."""
+    numbers = folds(data.labels, data.groups(), FOLDS, seed)
+    for own in (data.labels == label for label in range(len(data.class_names))):
+        if len(np.unique(numbers[own])) == 1:
+            numbers[own] = -1
+    return numbers

@@ -11,7 +11,8 @@ from itn_tf.backbones.catalog import make_backbone
 from itn_tf.backbones.embedder import Embedder
 
 
-def gap(arrays: dict[str, np.ndarray], case: str) -> float:
+def differences(arrays: dict[str, np.ndarray], case: str) -> list[float]:
+    """The largest in the features, and in any patch's token."""
     images, tokens = arrays[f"{case} images"], arrays.get(f"{case} tokens")
     backbone = make_backbone(case.split()[0], images.shape[1:])
     ours = Embedder(backbone, ["features", *["tokens"] * (tokens is not None)])(images)
@@ -19,12 +20,13 @@ def gap(arrays: dict[str, np.ndarray], case: str) -> float:
     if tokens is not None:  # Ours lack the last layer's scale and shift.
         gamma, beta = backbone.get_layer("features").get_weights()
         gaps.append(np.abs(ours["tokens"].reshape(tokens.shape) * gamma + beta - tokens).max())
-    return float(np.max(gaps))
+    return gaps
 
 
 if __name__ == "__main__":
     saved = dict(np.load(sys.argv[1]))
-    found = {case: gap(saved, case) for case in dict.fromkeys(k.rpartition(" ")[0] for k in saved)}
-    for name, value in found.items():
-        print(f"{name}: the largest difference is {value:.1e}")
-    sys.exit(not all(value < 1e-3 for value in found.values()))
+    cases = dict.fromkeys(key.rpartition(" ")[0] for key in saved)
+    found = {case: differences(saved, case) for case in cases}
+    for name, gaps in found.items():
+        print(f"{name}: the largest differences are", *(f"{gap:.1e}" for gap in gaps))
+    sys.exit(not all(gap < 1e-3 for gaps in found.values() for gap in gaps))

@@ -62,8 +62,9 @@ def _class_numbers(labels: tf.Tensor, classes: int) -> tf.Tensor:
     if tuple(labels.shape[1:]) == (classes,):
         labels = tf.argmax(labels, 1)
     labels = tf.cast(tf.reshape(labels, [-1]), tf.int32)
-    tf.debugging.Assert(
+    check = tf.debugging.Assert(
         tf.reduce_all((labels >= 0) & (labels < classes)),
         [f"Labels must be from 0 to {classes - 1}, but include", labels],
     )
-    return labels
+    with tf.control_dependencies([check]):  # Or an operation on them might fail first.
+        return tf.identity(labels)

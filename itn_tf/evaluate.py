@@ -9,11 +9,14 @@ from itn_tf.evaluation.settings import EvaluateSettings
 
 
 def main(settings: EvaluateSettings) -> None:
-    from itn_tf.evaluation.report import training_note  # It would slow --help.
+    from itn_tf.evaluation.claims import verdict  # These would slow --help.
+    from itn_tf.evaluation.report import training_note
 
     metrics = itn_tf.evaluate_model(**settings.flat())
     for kind in ("clean", "average_warp", "worst_warp", "lighting", "blur"):
         print(f"{kind.capitalize().replace('_', '-')} error: {metrics[f'{kind}_error']:.2%}")
+    if "claims" in metrics:
+        print(verdict(metrics["claims"]))
     if note := training_note(metrics):
         print(note)
     if old := metrics.get("baseline"):

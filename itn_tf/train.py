@@ -19,6 +19,8 @@ def main(settings: TrainSettings) -> None:
     if "candidates" in metrics:
         print_table(candidate_table(metrics))
         lines.insert(0, f"Served: {winner(metrics)}.")
+    if worded := metrics.get("withstands"):
+        lines.append(f"Trained to withstand {'; '.join(worded)}.")
     print_run(settings.out, lines)
 
 

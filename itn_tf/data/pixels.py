@@ -71,6 +71,18 @@ def centred(images: tf.Tensor) -> tf.Tensor:
     return tf.cast(images, tf.float32) / 127.5 - 1
 
 
+def checked_levels(images: tf.Tensor) -> tf.Tensor:
+    """The images, unless they are floats from 0 to 1, which a network would take for black."""
+    if not images.dtype.is_floating:
+        return images
+    check = tf.debugging.Assert(
+        tf.reduce_all(images == 0) | (tf.reduce_max(images) > 1),
+        ["Pixels must be from 0 to 255, but none is above 1. Multiply 0-1 images by 255."],
+    )
+    with tf.control_dependencies([check]):
+        return tf.identity(images)
+
+
 def to_pixels(images: tf.Tensor) -> tf.Tensor:
     """Images in [-1, 1] as uint8."""
     return tf.saturate_cast(tf.round((images + 1) * 127.5), tf.uint8)
@@ -103,8 +115,9 @@ def choose_shape(
 def _changed(images: tf.Tensor, shape: Shape, resize: str) -> tf.Tensor:
     height, width, channels = shape
     given = tf.shape(images)[3]
-    tf.debugging.Assert((given >= 1) & (given <= 4), ["Images need 1 to 4 channels, not", given])
-    images = opaque(images)
+    rule = "Images need 1 to 4 channels, not"
+    with tf.control_dependencies([tf.debugging.Assert((given >= 1) & (given <= 4), [rule, given])]):
+        images = opaque(tf.identity(images))
     pixels = tf.cond(
         tf.reduce_all(tf.shape(images)[1:3] == [height, width]),
         lambda: tf.cast(images, tf.float32),

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from itn_tf.data.reading import Reading
 from itn_tf.data.screening import leave_out_copies, sound_rows
 from itn_tf.data.sources import read_source, test_split
 from itn_tf.data.thumbnails import with_thumbnails
+from itn_tf.evaluation.claims import check_claims, claims_section
 from itn_tf.evaluation.comparison import compare
 from itn_tf.evaluation.measures import SWEEP, Warped, blur_errors, sweeps, under, warp_errors
 from itn_tf.evaluation.recall import assess
@@ -27,6 +29,7 @@ from itn_tf.runs.report import Report
 from itn_tf.runs.run import RUN, load_learned, load_statistics
 from itn_tf.serving.prediction import ServedClassifier
 from itn_tf.warps.families import Warp
+from itn_tf.warps.policy import WarpPolicy
 
 EVALUATION = FolderFormat("evaluation", version=1)
 _FAILURES = 20
@@ -64,6 +67,11 @@ def evaluate_model(**flags: Any) -> dict[str, Any]:
             names, before = models[1].class_names, models[1].probabilities(sets[1].images)
             metrics["baseline"], compared = compare(data, probabilities, before, names)
             sections = [*compared, *sections]
+        if RUN.holds(run := _run_of(model)) and settings.test_set == "none":
+            policy = WarpPolicy.from_json(load_statistics(run).ranges)
+            some = _sample(data, settings, np.random.default_rng(settings.seed))
+            if checked := check_claims(model.probabilities, some, policy, settings.seed):
+                metrics["claims"], sections = checked, [claims_section(checked), *sections]
         metrics |= changed | assessed | {"data": inspection}
         return metrics, evaluation_report(settings, metrics, data, failures, sections)
 
@@ -77,13 +85,23 @@ def _read(
     shape, is_plain = model.image_shape, settings.test_set == "none"
     rule = (lambda _: shape) if is_plain else partial(choose_shape, size=None)
     splits = read_source(settings.data, rule, model.resize, reading)
-    data, run = with_thumbnails(test_split(splits)), model.folder.resolve().parent.parent
+    data, run = with_thumbnails(test_split(splits)), _run_of(model)
     known, marks = records([]), np.zeros(0, np.uint64)
     if RUN.holds(run):
         known, marks = load_learned(run), load_statistics(run).learned
     if not len(known) and "test" in splits:  # The model does not say, so the source must.
         known = records(part for name, part in splits.items() if name != "test")
     return data, are_learned(data, known, marks)
+
+
+def _run_of(model: ServedClassifier) -> Path:
+    """The run folder, if the model is the export in one."""
+    return model.folder.resolve().parent.parent
+
+
+def _sample(data: Labelled, settings: EvaluateSettings, random: np.random.Generator) -> Labelled:
+    count = settings.warped_images or (60 if is_large(data.shape) else 1000)
+    return data[random.permutation(len(data))[:count]]
 
 
 def _as_tested(data: Labelled, model: ServedClassifier, settings: EvaluateSettings) -> Labelled:
@@ -97,9 +115,8 @@ def _under_changes(
     model: ServedClassifier, data: Labelled, settings: EvaluateSettings
 ) -> tuple[dict[str, Any], Failures]:
     random, ranges = np.random.default_rng(settings.seed), settings.warps
-    count = settings.warped_images or (60 if is_large(data.shape) else 1000)
-    some = data[random.permutation(len(data))[:count]]
-    swept = some[: max(20, count // 4)]
+    some = _sample(data, settings, random)
+    swept = some[: max(20, len(some) // 4)]
     warp, lighting = Warp(ranges), Warp(ranges.having(warp="lighting"))
     with progress_bar("Evaluating", 4, unit="part") as bar:
         metrics: dict[str, Any] = {"warped_images": len(some), "sweep_amounts": SWEEP}

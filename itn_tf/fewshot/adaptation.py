@@ -24,7 +24,7 @@ from itn_tf.fewshot.reports import adaptation_report
 from itn_tf.fewshot.settings import AdaptSettings
 from itn_tf.fewshot.support import Pictures, Support
 from itn_tf.heads.classifier import Classifier
-from itn_tf.heads.familiarity import familiarity_scores
+from itn_tf.heads.familiarity import lead
 from itn_tf.heads.layer import Member
 from itn_tf.heads.plda import PLDA
 from itn_tf.heads.statistics import ClassStatistics
@@ -173,4 +173,4 @@ def _bank_statistics(bank: Bank, support: Labelled, seen: np.ndarray) -> ClassSt
     # The support's own pictures take the place of borrowed ones as they grow.
     wanted = max(0, _FEWEST_SCORES - np.sum(support.counts()[support.labels] > 1))
     shares = (np.arange(wanted) + 0.5) / max(1, wanted)
-    return replace(statistics, borrowed=np.quantile(familiarity_scores(np.vstack(cosines)), shares))
+    return replace(statistics, borrowed=np.quantile(lead(np.vstack(cosines)), shares))

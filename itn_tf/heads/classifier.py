@@ -13,10 +13,10 @@ from itn_tf.backbones.backbone import Backbone
 from itn_tf.backbones.catalog import register_layers
 from itn_tf.data.batches import in_batches
 from itn_tf.data.levels import FULL_RANGE, Levels
-from itn_tf.data.pixels import Shape, centred
+from itn_tf.data.pixels import Shape, centred, checked_levels
 from itn_tf.data.stored import Images
 from itn_tf.heads.calibration import calibrate
-from itn_tf.heads.familiarity import familiarity_scores
+from itn_tf.heads.familiarity import fit_familiarity
 from itn_tf.heads.layer import Heads, Member
 from itn_tf.heads.plda import PLDA
 from itn_tf.heads.statistics import ClassStatistics
@@ -65,9 +65,12 @@ class Classifier(keras.Model):
         bias: np.ndarray | None = None,
     ) -> Self:
         """It answers by any calibrated `heads`, and otherwise by the statistics' whitened means."""
-        (cosines, rows), names = statistics.held_out_cosines, class_names or statistics.class_names
-        means = Member(statistics.whitened_means(), calibrate(cosines, rows["label"], USUAL_SCALE))
-        reference = np.concatenate([familiarity_scores(cosines), statistics.borrowed])
+        (head, reference), names = (
+            fit_familiarity(statistics),
+            class_names or statistics.class_names,
+        )
+        scale = calibrate(statistics.held_out_cosines, statistics.queries["label"], USUAL_SCALE)
+        means = Member(head, scale)
         layer = Heads.of([means, *heads], reference, np.zeros(len(names)) if bias is None else bias)
         classifier = cls(backbone, layer, names, resize)
         classifier.build(backbone.input_shape)
@@ -96,7 +99,7 @@ class Classifier(keras.Model):
             self.head(features)
 
     def call(self, images: tf.Tensor) -> tf.Tensor:
-        return self.answers(images)["probabilities"]
+        return self.answers(checked_levels(images))["probabilities"]
 
     def logits(self, images: tf.Tensor) -> tf.Tensor:
         """Of a head on features, for images in [-1, 1], under fixed BN statistics."""

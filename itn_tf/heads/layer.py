@@ -9,7 +9,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from itn_tf.heads.familiarity import familiarity
+from itn_tf.heads.familiarity import FamiliarMeans, familiarity, familiarity_scores
 from itn_tf.heads.linear import Head, Linear
 from itn_tf.heads.logistic import Logistic
 from itn_tf.heads.patch import Patch
@@ -18,6 +18,7 @@ from itn_tf.heads.whitened_means import WhitenedMeans
 
 # Stored models hold these names.
 HEADS: dict[str, type[Head]] = {
+    "familiar_means": FamiliarMeans,
     "linear": Linear,
     "logistic": Logistic,
     "patch": Patch,
@@ -41,7 +42,7 @@ class Member(NamedTuple):
 class Heads(keras.Layer):
     """From a backbone's readouts to logits and familiarity.
 
-    The first member gives cosines, which familiarity ranks among the scores of `reference`. The
+    The first member gives cosines, and a score that familiarity ranks among `reference`. The
     weighted sum of any others takes its place, for the first classes: those that have a `bias`.
     Classes that were added later share the probability with those by the cosines.
 
@@ -87,14 +88,15 @@ class Heads(keras.Layer):
 
     def call(self, readouts: dict[str, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
         members, known = self.members(tf.convert_to_tensor), self.bias.shape[0]
-        inputs = (tf.concat([readouts[name] for name in member.reads()], -1) for member in members)
+        inputs = [tf.concat([readouts[name] for name in member.reads()], -1) for member in members]
         raw = [member.head.logits(x, keras.ops) for member, x in zip(members, inputs, strict=True)]
         first, *others = (member.scale * own for member, own in zip(members, raw, strict=True))
         logits = (sum(others) if others else first[:, :known]) + self.bias
         if first.shape[1] > known:
             share = tf.reduce_logsumexp(first[:, :known], 1, keepdims=True)
             logits = tf.concat([share + tf.nn.log_softmax(logits), first[:, known:]], 1)
-        return logits, familiarity(raw[0], self.reference.value, keras.ops)
+        scores = familiarity_scores(members[0].head, inputs[0], raw[0], keras.ops)
+        return logits, familiarity(scores, self.reference.value, keras.ops)
 
     def get_config(self) -> dict[str, Any]:
         sizes = {"references": self.reference.shape[0], "classes": self.bias.shape[0]}

@@ -56,8 +56,8 @@ class PLDA(Head):
             counts, means = (part[: len(own.class_names)] for part in own.moments())
             return self.given(self.project(means), counts)
 
-        logits, rows = statistics.held_out(fit)
-        return fit(statistics), calibrate(logits, rows["label"], expected)
+        logits = statistics.held_out(lambda known, x: fit(known).logits(x))
+        return fit(statistics), calibrate(logits, statistics.queries["label"], expected)
 
 
 def fit_plda(classes: Sequence[np.ndarray]) -> PLDA:

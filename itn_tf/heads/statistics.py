@@ -12,7 +12,6 @@ from scipy import sparse
 from itn_tf.data.labelled import Labelled
 from itn_tf.data.splits import folds
 from itn_tf.files import check_version, read_arrays, write_arrays
-from itn_tf.heads.linear import Head
 from itn_tf.heads.whitened_means import WhitenedMeans, fit_whitened_means
 
 FOLDS = 5
@@ -100,8 +99,13 @@ class ClassStatistics:
         wanted = np.vstack([means[: len(self.class_names)], *([] if others is None else others)])
         return fit_whitened_means(wanted, means[counts > 0], residuals)
 
-    def held_out(self, fit: Callable[[Self], Head]) -> tuple[np.ndarray, np.ndarray]:
-        """The queries' `[Q, K]` logits, each from a head fitted without its group; and their rows.
+    @cached_property
+    def means(self) -> WhitenedMeans:
+        return self.whitened_means()
+
+    @cached_property
+    def _folds(self) -> list[tuple[Self, np.ndarray]]:
+        """For each fold: the statistics without it, and which rows are its queries.
 
         A class of one group has no other picture to be told by, and gives no query.
         """
@@ -114,15 +118,24 @@ class ClassStatistics:
             if len(np.unique(fold[own & counted])) == 1:
                 fold[own] = np.where(counted[own], -1, fold[own])
         queries = rows["is_query"] & (fold >= 0)
-        logits = np.zeros((len(rows), len(self.class_names)), np.float32)
-        for held in (fold == number for number in np.unique(fold[queries])):
-            asked = held & queries
-            logits[asked] = fit(self.subset(~held)).logits(self.embeddings[asked].astype("f"))
-        return logits[queries], rows[queries]
+        each = (fold == number for number in np.unique(fold[queries]))
+        return [(self.subset(~held), np.flatnonzero(held & queries)) for held in each]
+
+    def held_out(self, ask: Callable[[Self, np.ndarray], np.ndarray]) -> np.ndarray:
+        """What `ask` gives for the `queries`, from their embeddings and the other folds."""
+        if not self._folds:
+            return ask(self, self.embeddings[:0].astype("f"))
+        found = [ask(known, self.embeddings[asked].astype("f")) for known, asked in self._folds]
+        return np.concatenate(found)[np.argsort(np.hstack([asked for _, asked in self._folds]))]
 
     @cached_property
-    def held_out_cosines(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.held_out(ClassStatistics.whitened_means)
+    def queries(self) -> np.ndarray:
+        """The rows that can be held out."""
+        return self.rows[sorted(row for _, asked in self._folds for row in asked)]
+
+    @cached_property
+    def held_out_cosines(self) -> np.ndarray:
+        return self.held_out(lambda known, x: known.means.logits(x))
 
     def save(self, path: Path) -> None:
         write_arrays(

@@ -28,7 +28,7 @@ class WhitenedMeans(Head):
 
 
 def fit_whitened_means(
-    means: np.ndarray, known: np.ndarray, residuals: np.ndarray
+    means: np.ndarray, known: np.ndarray, residuals: np.ndarray, most_axes: int = _RANK
 ) -> WhitenedMeans:
     """Standardises, then whitens by the within-class covariance `residualsᵀ·residuals`, shrunk.
 
@@ -39,7 +39,7 @@ def fit_whitened_means(
     within = np.einsum("me,me->e", residuals, residuals)
     deviation = np.sqrt(within + known.var(0))
     deviation += 0.1 * deviation.mean() + 1e-6  # A channel that hardly ever fires is not magnified.
-    rank, size = min(_RANK, *residuals.shape), len(deviation)
+    rank, size = min(most_axes, *residuals.shape), len(deviation)
     _, roots, axes = randomized_svd(residuals / deviation, rank, n_iter=1, random_state=0)
     total = np.sum(within / deviation**2)
     round_part = _SHRINKAGE * total / size + 1e-4

@@ -1,6 +1,7 @@
-"""The adversary g, which moves each image's warps towards what the classifier finds hard."""
+"""Adversaries, which move each image's warps towards what the classifier finds hard."""
 
 import math
+from collections.abc import Callable
 
 import keras
 import tensorflow as tf
@@ -16,12 +17,12 @@ def adversary_network(parameters: int) -> keras.Model:
     """
     return keras.Sequential(
         [
-            Resizing((16, 16)),
-            layers.Conv2D(16, 3, 2, "same", activation="relu"),
-            layers.Conv2D(32, 3, 2, "same", activation="relu"),
-            layers.Flatten(),
-            layers.Dense(2 * parameters, kernel_initializer="zeros"),
-            layers.Reshape((2, parameters)),
+            Resizing((16, 16), dtype="float32"),
+            layers.Conv2D(16, 3, 2, "same", activation="relu", dtype="float32"),
+            layers.Conv2D(32, 3, 2, "same", activation="relu", dtype="float32"),
+            layers.Flatten(dtype="float32"),
+            layers.Dense(2 * parameters, kernel_initializer="zeros", dtype="float32"),
+            layers.Reshape((2, parameters), dtype="float32"),
         ],
         name="adversary",
     )
@@ -32,3 +33,15 @@ def warp_amounts(distribution: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
     mean, log_std = distribution[:, 0], distribution[:, 1]
     noise = tf.random.stateless_normal(tf.shape(mean), seed)
     return tf.math.erf((mean + tf.exp(log_std) * noise) / math.sqrt(2))
+
+
+def ascended(loss: Callable[[tf.Tensor], tf.Tensor], amounts: tf.Tensor) -> tf.Tensor:
+    """The amounts after one step up the sign of the loss's gradient, by half of each range.
+
+    This is the fast gradient sign method of Goodfellow et al., on the warp and not on the pixels.
+    """
+    with tf.GradientTape(watch_accessed_variables=False) as tape:
+        tape.watch(amounts)
+        values = loss(amounts)
+    gradient = tape.gradient(values, amounts, unconnected_gradients=tf.UnconnectedGradients.ZERO)
+    return tf.clip_by_value(amounts + tf.sign(gradient), -1, 1)

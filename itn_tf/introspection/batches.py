@@ -8,6 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from itn_tf.data.pixels import checked_levels
 from itn_tf.runs import replicas
 
 _EXAMPLES = 2000
@@ -17,23 +18,27 @@ class Batch(NamedTuple):
     """One replica's part of a batch, with at least one row."""
 
     images: tf.Tensor
-    labels: tf.Tensor  # [N] class numbers
+    targets: tf.Tensor  # [N, K], one-hot or soft
     weights: tf.Tensor  # [N]; 0 for a row that only fills an empty replica
     share: tf.Tensor  # of the whole batch
 
+    @property
+    def labels(self) -> tf.Tensor:
+        return tf.argmax(self.targets, 1, tf.int32)
+
+    def first(self, share: float) -> "Batch":
+        """That share of the rows, rounded up."""
+        count = -(-tf.shape(self.images)[0] * round(100 * share) // 100)
+        return Batch(self.images[:count], self.targets[:count], self.weights[:count], self.share)
+
 
 def unpack(data: Any, classes: int) -> Batch:
-    """Takes `(images, labels[, weights])`; labels are `[N]`, `[N, 1]` or one-hot."""
+    """Takes `(images, labels[, weights])`; labels are `[N]`, `[N, 1]` or `[N, K]`."""
     images, labels, weights = keras.utils.unpack_x_y_sample_weight(data)
-    labels = _class_numbers(labels, classes)
-    if images.dtype.is_floating:
-        tf.debugging.Assert(
-            tf.reduce_all(images == 0) | (tf.reduce_max(images) > 1),
-            ["Pixels must be from 0 to 255, but none is above 1. Multiply 0-1 images by 255."],
-        )
-    weights = tf.ones(tf.shape(labels)) if weights is None else tf.reshape(weights, [-1])
-    rows = tf.cast(tf.shape(labels)[0], tf.float32)
-    parts = replicas.never_empty([images, labels, tf.cast(weights, tf.float32)])
+    targets = _targets(labels, classes)
+    weights = tf.ones(tf.shape(targets)[:1]) if weights is None else tf.reshape(weights, [-1])
+    rows = tf.cast(tf.shape(targets)[0], tf.float32)
+    parts = replicas.never_empty([checked_levels(images), targets, tf.cast(weights, tf.float32)])
     return Batch(parts[0], parts[1], parts[2], rows / replicas.total(rows))
 
 
@@ -45,7 +50,7 @@ def first_examples(x: Any, y: Any, classes: int, held: float) -> tuple[Any, np.n
     """
     if y is not None:
         end = int(len(y) * (1 - held))
-        return x, np.asarray(x[:end]), _class_numbers(np.asarray(y[:end]), classes).numpy()
+        return x, np.asarray(x[:end]), np.argmax(_targets(np.asarray(y[:end]), classes), 1)
     batches, count = [], 0
     for batch in x:
         batches.append(batch)
@@ -55,16 +60,16 @@ def first_examples(x: Any, y: Any, classes: int, held: float) -> tuple[Any, np.n
     if isinstance(x, Iterator):  # Keras takes a generator, but no other iterator.
         x = (batch for batch in itertools.chain(batches, x))
     images, labels = (np.concatenate([batch[i] for batch in batches]) for i in range(2))
-    return x, images, _class_numbers(labels, classes).numpy()
+    return x, images, np.argmax(_targets(labels, classes), 1)
 
 
-def _class_numbers(labels: tf.Tensor, classes: int) -> tf.Tensor:
+def _targets(labels: tf.Tensor, classes: int) -> tf.Tensor:
     if tuple(labels.shape[1:]) == (classes,):
-        labels = tf.argmax(labels, 1)
+        return tf.cast(labels, tf.float32)
     labels = tf.cast(tf.reshape(labels, [-1]), tf.int32)
     check = tf.debugging.Assert(
         tf.reduce_all((labels >= 0) & (labels < classes)),
         [f"Labels must be from 0 to {classes - 1}, but include", labels],
     )
-    with tf.control_dependencies([check]):  # Or an operation on them might fail first.
-        return tf.identity(labels)
+    with tf.control_dependencies([check]):
+        return tf.one_hot(labels, classes)

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from itn_tf.heads.classifier import Classifier
 from itn_tf.introspection import losses
-from itn_tf.introspection.langevin import langevin
+from itn_tf.introspection.langevin import gaussian_starts, langevin, stop_scores
 from itn_tf.introspection.negatives import CriticUpdate, Positives, Source
 from itn_tf.introspection.pool import Pool
 from itn_tf.introspection.settings import NegativeSettings
@@ -24,7 +24,7 @@ class Round(NamedTuple):
 
 
 class Introspector(Source):
-    """Keeps a pool of chains, and advances some of them on every n-th step."""
+    """Learns from a pool of chains in every step, and advances some of them in every n-th."""
 
     def __init__(self, settings: NegativeSettings, **kwargs: Any) -> None:
         super().__init__(settings, **kwargs)
@@ -42,32 +42,47 @@ class Introspector(Source):
         self, classifier: Classifier, positives: Positives, step: tf.Tensor, seed: tf.Tensor
     ) -> CriticUpdate:
         nothing = Round(
-            [tf.zeros(v.shape) for v in classifier.trainable_weights + self.critic_weights()],
+            self.no_gradients(classifier),
             tf.zeros([self.settings.chains, *classifier.image_shape]),
             tf.zeros([]),
             dict.fromkeys(self.logs, tf.zeros([])),
         )
-        due = step % self.settings.negatives_every == 0
+        due = (step % self.settings.negatives_every == 0) | (self.pool.written == 0)
+        round_seed, draw_seed = tf.unstack(tf.random.split(seed))
         result = tf.cond(
-            due, lambda: self.round(classifier, positives.images, seed), lambda: nothing
+            due, lambda: self.round(classifier, positives.images, round_seed), lambda: nothing
         )
         self.pool.record(result.negatives, positives.share * result.positive_score, due)
-        return CriticUpdate(result.gradients, result.logs, due)
+        with tf.GradientTape() as tape:
+            drawn = self.pool.draw(draw_seed)
+            objective = tf.reduce_mean(self.loss(classifier, self.some(positives.images), *drawn))
+        pairs = zip(self.gradients(tape, objective, classifier), result.gradients, strict=True)
+        return CriticUpdate([a + b for a, b in pairs], result.logs, due)
+
+    def loss(
+        self, classifier: Classifier, real: tf.Tensor, fake: tf.Tensor, slots: tf.Tensor
+    ) -> tf.Tensor:
+        """For each pair of a positive and the pseudo-negative in one of these slots of the pool."""
+        raise NotImplementedError
 
     def round(self, classifier: Classifier, positives: tf.Tensor, seed: tf.Tensor) -> Round:
-        """Advances the pool's next chains, and differentiates the loss on them.
+        """Advances the pool's next chains, and differentiates any loss that is due with them.
 
         No variable changes here, because under a strategy none may inside a conditional.
         """
         raise NotImplementedError
 
+    def no_gradients(self, classifier: Classifier) -> list[tf.Tensor]:
+        return [tf.zeros(v.shape) for v in classifier.trainable_weights + self.critic_weights()]
+
     def advance(
         self, critic: losses.Critic, positives: tf.Tensor, score: tf.Tensor, seed: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        start_seed, target_seed, noise_seed = tf.unstack(tf.random.split(seed, 3))
-        starts = self.pool.starts(positives, start_seed)
-        targets = self.pool.targets(score, target_seed)
-        images, arrived = langevin(critic, starts, targets, self.settings, noise_seed)
+        settings, seeds = self.settings, tf.unstack(tf.random.split(seed, 4))
+        noise = gaussian_starts(positives, settings.chains, seeds[0])
+        starts, targets = self.pool.starts(noise, seeds[1]), self.pool.targets(score, seeds[2])
+        stops = stop_scores(targets, tf.reduce_mean(critic(noise)), settings.update_threshold)
+        images, arrived = langevin(critic, starts, stops, settings, seeds[3])
         return images, tf.reduce_mean(tf.cast(arrived, tf.float32))
 
 
@@ -78,7 +93,7 @@ class WassersteinIntrospector(Introspector):
 
     def __init__(self, settings: NegativeSettings, **kwargs: Any) -> None:
         super().__init__(settings, **kwargs)
-        self.head = keras.layers.Dense(1, name="critic")
+        self.head = keras.layers.Dense(1, name="critic", dtype="float32")
 
     def build_for(self, classifier: Classifier) -> None:
         self.head.build((None, classifier.feature_size))
@@ -91,20 +106,27 @@ class WassersteinIntrospector(Introspector):
         """`[N]` scores f(x) of images in [-1, 1], under fixed BN statistics."""
         return self.head(classifier.backbone(images, training=False))[:, 0]
 
+    def positive_loss(self, features: tf.Tensor) -> tf.Tensor:
+        return -self.settings.critic_weight * self.head(features)[:, 0]
+
+    def loss(
+        self, classifier: Classifier, real: tf.Tensor, fake: tf.Tensor, slots: tf.Tensor
+    ) -> tf.Tensor:
+        """Both are scored under fixed BN statistics, or the critic would tell them by those."""
+        f_real, f_fake = tf.split(self.scores(classifier, tf.concat([real, fake], 0)), 2)
+        return self.settings.critic_weight * losses.critic_loss(f_real, f_fake, self.settings)
+
     def round(self, classifier: Classifier, positives: tf.Tensor, seed: tf.Tensor) -> Round:
+        """The gradient penalty is the dear term of L_w, so it is paid here for all the steps."""
         settings, critic = self.settings, partial(self.scores, classifier)
         chain_seed, mix_seed = tf.unstack(tf.random.split(seed))
-        real = self.some(positives)
+        score = tf.reduce_mean(critic(real := self.some(positives)))
+        fake, arrived = self.advance(critic, positives, score, chain_seed)
         mix = tf.random.stateless_uniform([settings.chains], mix_seed)
+        weight = settings.negatives_every * settings.critic_weight * settings.gradient_penalty
         with tf.GradientTape() as tape:
-            real_scores = critic(real)
-            with tape.stop_recording():
-                score = tf.reduce_mean(real_scores)
-                fake, arrived = self.advance(critic, positives, score, chain_seed)
-            penalty = losses.gradient_penalty(critic, real, fake, mix)
-            scores = real_scores, critic(fake)
-            each = settings.critic_weight * losses.critic_loss(*scores, penalty, settings)
-            objective = settings.negatives_every * tf.reduce_mean(each)
-        logs = tf.reduce_mean(scores[0] - scores[1]), tf.reduce_mean(penalty), arrived
+            penalty = tf.reduce_mean(losses.gradient_penalty(critic, real, fake, mix))
+            objective = weight * penalty
+        logs = score - tf.reduce_mean(critic(fake)), penalty, arrived
         gradients = self.gradients(tape, objective, classifier)
         return Round(gradients, fake, score, dict(zip(self.logs, logs, strict=True)))

@@ -16,6 +16,14 @@ def gaussian_starts(images: tf.Tensor, count: int, seed: tf.Tensor) -> tf.Tensor
     return tf.clip_by_value(mean + tf.tensordot(mixture, images - mean, 1), -1, 1)
 
 
+def stop_scores(targets: tf.Tensor, noise_score: tf.Tensor, threshold: float) -> tf.Tensor:
+    """The targets less T_u, in units of the way to them from the score of noise.
+
+    A critic's scale is arbitrary. In these units, the paper's 0.001 to 0.1 span most of that way.
+    """
+    return targets - 9 * threshold * tf.maximum(0.0, targets - noise_score)
+
+
 def langevin(
     critic: Critic,
     starts: tf.Tensor,
@@ -23,7 +31,7 @@ def langevin(
     settings: NegativeSettings,
     seed: tf.Tensor,
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """Repeats x ← x + λ/2·∇f(x) + η (eq. 11) on each image until f(x) ≥ its target − T_u.
+    """Repeats x ← x + λ/2·∇f(x) + η (eq. 11) on each image until f(x) reaches its target.
 
     λ falls linearly over the steps. The gradient penalty holds ‖∇f‖ near 1, so λ grows with the
     root of the number of pixels, and a pixel moves equally far at any image size.
@@ -40,10 +48,13 @@ def langevin(
 
     def advance(step: tf.Tensor, images: tf.Tensor, arrived: tf.Tensor) -> tuple[tf.Tensor, ...]:
         scores, gradient = score_and_gradient(critic, images)
-        arrived |= scores >= targets - settings.update_threshold
+        arrived |= scores >= targets
         share = 1 - tf.cast(step, tf.float32) / cap
         noise = tf.random.stateless_normal(tf.shape(images), tf.random.fold_in(seed, step))
-        move = share * first_step * gradient + tf.sqrt(share) * settings.langevin_noise * noise
+        # The last step goes only a little past the target, or the target would hardly matter.
+        enough = (targets - scores) / (tf.reduce_sum(gradient**2, [1, 2, 3]) + 1e-12)
+        size = tf.minimum(share * first_step, enough + first_step / 10)[:, None, None, None]
+        move = size * gradient + tf.sqrt(share) * settings.langevin_noise * noise
         moved = tf.clip_by_value(images + move, -1, 1)
         images = tf.ensure_shape(tf.compat.v1.where(arrived, images, moved), starts.shape)
         return step + 1, images, tf.ensure_shape(arrived, targets.shape)

@@ -10,27 +10,21 @@ from itn_tf.introspection.settings import NegativeSettings
 Critic = Callable[[tf.Tensor], tf.Tensor]
 
 
-def classification_loss(logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
-    """−log q(y | x) (Zhao et al., eq. 7)."""
-    return -tf.gather(tf.nn.log_softmax(logits), labels, batch_dims=1)
+def classification_loss(logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+    """−log q(y | x) (Zhao et al., eq. 7), for `[N, K]` one-hot or soft targets."""
+    return -tf.reduce_sum(targets * tf.nn.log_softmax(logits), 1)
 
 
-def smoothed_loss(logits: tf.Tensor, labels: tf.Tensor, smoothing: float) -> tf.Tensor:
-    """L_c towards labels that give `smoothing` to all classes alike. It is 0 where they are met."""
-    classes = logits.shape[1]
-    targets = (1 - smoothing) * tf.one_hot(labels, classes) + smoothing / classes
-    return tf.reduce_sum(tf.math.xlogy(targets, targets) - targets * tf.nn.log_softmax(logits), 1)
+def smoothed_loss(logits: tf.Tensor, targets: tf.Tensor, smoothing: float) -> tf.Tensor:
+    """L_c, less its least value. One-hot targets give `smoothing` to all classes alike."""
+    share = smoothing * tf.cast(tf.reduce_max(targets, 1, keepdims=True) == 1, targets.dtype)
+    targets = (1 - share) * targets + share / logits.shape[1]
+    return tf.reduce_sum(tf.math.xlogy(targets, targets), 1) + classification_loss(logits, targets)
 
 
-def critic_loss(
-    positive_scores: tf.Tensor,
-    negative_scores: tf.Tensor,
-    penalty: tf.Tensor,
-    settings: NegativeSettings,
-) -> tf.Tensor:
-    """L_w = f(x⁻) − f(xᵀ) + λ_d·penalty (eq. 8), with a small pull of all scores towards 0."""
-    loss = negative_scores - positive_scores + settings.gradient_penalty * penalty
-    return loss + settings.score_penalty * (positive_scores**2 + negative_scores**2)
+def critic_loss(real: tf.Tensor, fake: tf.Tensor, settings: NegativeSettings) -> tf.Tensor:
+    """f(x⁻) − f(xᵀ), the first term of L_w (eq. 8), with a small pull of all scores towards 0."""
+    return fake - real + settings.score_penalty * (real**2 + fake**2)
 
 
 def score_and_gradient(critic: Critic, images: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -68,10 +62,9 @@ def l2_loss(features: tf.Tensor) -> tf.Tensor:
     return tf.reduce_sum(features**2, 1)
 
 
-def sgm_loss(features: tf.Tensor, logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+def sgm_loss(features: tf.Tensor, logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
     """Σₖ(pₖ − yₖ)²·‖φ(x)‖², the squared magnitude of the head's gradient (the same authors)."""
-    residuals = tf.nn.softmax(logits) - tf.one_hot(labels, logits.shape[1])
-    return tf.reduce_sum(residuals**2, 1) * l2_loss(features)
+    return tf.reduce_sum((tf.nn.softmax(logits) - targets) ** 2, 1) * l2_loss(features)
 
 
 def gradients(

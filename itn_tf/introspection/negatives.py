@@ -11,9 +11,6 @@ from itn_tf.heads.classifier import Classifier
 from itn_tf.introspection import losses
 from itn_tf.introspection.settings import NegativeSettings
 
-# Under fixed BN statistics, nothing else bounds what one round can do to the weights.
-_MAX_GRADIENT = 5.0
-
 
 class Positives(NamedTuple):
     """One replica's warped images in [-1, 1], with its share of the batch."""
@@ -36,7 +33,7 @@ class Source(keras.Layer):
     logs: Sequence[str] = ()
 
     def __init__(self, settings: NegativeSettings, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+        super().__init__(dtype="float32", **kwargs)
         self.settings = settings
 
     def build_for(self, classifier: Classifier) -> None:
@@ -49,6 +46,10 @@ class Source(keras.Layer):
     ) -> CriticUpdate:
         """Takes the source's own step, if one is due."""
         raise NotImplementedError
+
+    def positive_loss(self, features: tf.Tensor) -> tf.Tensor:
+        """The part of its loss that each warp can raise, given the backbone's features."""
+        return tf.zeros(tf.shape(features)[:1])
 
     def samples(self, count: int) -> tf.Tensor:
         """Up to `count` of its images, in [-1, 1]."""
@@ -69,4 +70,5 @@ class Source(keras.Layer):
         found = losses.gradients(
             tape, objective, classifier.trainable_weights + self.critic_weights()
         )
-        return list(tf.clip_by_global_norm(found, _MAX_GRADIENT)[0])
+        most = self.settings.negative_clipping
+        return list(tf.clip_by_global_norm(found, most)[0]) if most else found

@@ -5,7 +5,6 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from itn_tf.introspection.langevin import gaussian_starts
 from itn_tf.introspection.settings import NegativeSettings
 from itn_tf.runs import replicas
 
@@ -16,7 +15,7 @@ class Pool(keras.Layer):
     """A bounded ring of persistent chains. Replicas hold one ring and share its next slots."""
 
     def __init__(self, settings: NegativeSettings, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+        super().__init__(dtype="float32", **kwargs)
         self.settings = settings
 
     def build(self, input_shape: tuple[Any, ...]) -> None:
@@ -37,15 +36,19 @@ class Pool(keras.Layer):
         chains = self.settings.chains
         return self.written + tf.cast(replicas.index() * chains + tf.range(chains), tf.int64)
 
-    def starts(self, positives: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-        """This replica's next chains; empty slots, and a random few, start from p₀⁻."""
+    def starts(self, noise: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+        """This replica's next chains; empty slots, and a random few, start from the `noise`."""
         chains, size = self.settings.chains, self.settings.pool_size
-        restart_seed, start_seed = tf.unstack(tf.random.split(seed))
-        restart = tf.random.stateless_uniform([chains], restart_seed) < self.settings.restart_share
+        restart = tf.random.stateless_uniform([chains], seed) < self.settings.restart_share
         fresh = (restart | (self._places() < size))[:, None, None, None]
-        kept = tf.gather(self.images.value, self.slots())
-        starts = tf.where(fresh, gaussian_starts(positives, chains, start_seed), kept)
-        return tf.ensure_shape(starts, [chains, *positives.shape[1:]])
+        starts = tf.where(fresh, noise, tf.gather(self.images.value, self.slots()))
+        return tf.ensure_shape(starts, [chains, *noise.shape[1:]])
+
+    def draw(self, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """As many pseudo-negatives as there are chains, at random, and their slots."""
+        filled = tf.minimum(self.written, self.settings.pool_size)
+        slots = tf.random.stateless_uniform([self.settings.chains], seed, 0, filled, tf.int64)
+        return tf.gather(self.images.value, slots), slots
 
     def targets(self, latest: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
         """A stop score for each chain, from the normal fitted to D and the `latest` mean score."""

@@ -51,11 +51,12 @@ def write_styles(styles: Styles, folder: Path) -> None:
     def serve(image_bytes: tf.Tensor, style_weights: tf.Tensor) -> dict[str, tf.Tensor]:
         totals = tf.reduce_sum(style_weights, 1, keepdims=True)
         is_valid = tf.reduce_all((style_weights >= 0) & (totals > 0) & tf.math.is_finite(totals))
-        tf.debugging.Assert(
+        check = tf.debugging.Assert(
             is_valid & (tf.size(totals) == tf.size(image_bytes)),
             ["Give each image a row of style_weights, of 0 or more and not all 0."],
         )
-        inputs = image_bytes, style_weights / totals
+        with tf.control_dependencies([check]):
+            inputs = tf.identity(image_bytes), style_weights / totals
         return {
             "image_bytes": tf.map_fn(
                 one, inputs, fn_output_signature=tf.string, parallel_iterations=1

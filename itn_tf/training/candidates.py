@@ -50,7 +50,7 @@ class Pooled(Candidate):
         self.name, self.networks = f"{' + '.join(n.name for n in networks)}: {kind}", networks
         self.fit, self.scale = POOLED_HEADS[kind]
         self.folds = networks[0].folds
-        self.fold_work = 40 + 0.05 * len(self.folds.data) * (1 + len(self.folds.amounts))
+        self.fold_work = 40 + 0.05 * len(self.folds.data) * self.folds.views
 
     def views(self, count: int | None = None) -> np.ndarray:
         return np.concatenate(
@@ -86,10 +86,7 @@ class Patches(Candidate):
         self.fold_work = min(len(self.folds.data), SAMPLE) * (0.4 + classes / 30)
 
     def _tokens(self, end: int | None = None) -> Iterator[np.ndarray]:
-        (network,) = self.networks
-        return (
-            own["0.tokens"] for own in self.folds.chunks(network.key, lambda: network.embed, end)
-        )
+        return (own["0.tokens"] for own in self.networks[0].chunks(end))
 
     def _fit(self, fold: int) -> Head:
         tokens = np.concatenate(list(self._tokens(SAMPLE)))

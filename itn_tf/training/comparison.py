@@ -3,6 +3,7 @@
 import shutil
 import time
 from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -20,24 +21,24 @@ from itn_tf.training.candidates import PATCH_DECAYS, POOLED_HEADS, SAMPLE, Patch
 from itn_tf.training.final_fit import Fitted, with_stand_ins
 from itn_tf.training.folds import Folds
 from itn_tf.training.networks import pretrained_network
+from itn_tf.training.policies import Policies
 from itn_tf.training.race import Race
-from itn_tf.training.settings import EFFORTS, TrainSettings
-from itn_tf.training.shift import MOST_PICTURES, shift
+from itn_tf.training.settings import TrainSettings
+from itn_tf.training.shift import shift
 from itn_tf.training.trained import Trained, trained_candidates
-from itn_tf.warps.policy import learn_policy
+from itn_tf.warps.policy import WarpPolicy
 
 _FEWEST_COMPARED = 10
 
 
 def compare(settings: TrainSettings, data: Dataset, run: Path) -> Fitted:
     """From prepared settings. What it has computed is kept in `run` until the run is finished."""
-    train, seed, effort = data.train, settings.itn.seed, EFFORTS[settings.effort]
-    started, ranges = time.monotonic(), settings.itn.warps.widened(settings.itn.range_margin)
-    policy = learn_policy(train.images, train.labels, ranges, seed, train.class_names)
-    views = int(np.clip(effort.all_views // len(train), 1, effort.views))
-    folds = Folds(train, policy, views, seed, run / "checkpoints")
+    train, started = data.train, time.monotonic()
+    policies, names = Policies(settings, train), settings.pretrained_names
+    policy = policies.for_frozen(names[0]) if names else policies.trained
+    folds = Folds(train, policy, policies.views, settings.itn.seed, run / "checkpoints")
     with folds.bar, bfloat16_convolutions(settings.bfloat16):
-        race = _raced(settings, folds)
+        race = _raced(settings, folds, policies)
         folds.bar.set_postfix_str("the final fit", refresh=False)
         stack = _chosen(race, folds.numbers >= 0)
         frequencies = settings.frequencies(train.class_names, train.counts())
@@ -56,11 +57,11 @@ def forget(run: Path) -> None:
     shutil.rmtree(run / "checkpoints", ignore_errors=True)
 
 
-def _raced(settings: TrainSettings, folds: Folds) -> Race:
+def _raced(settings: TrainSettings, folds: Folds, policies: Policies) -> Race:
     """Cheap candidates go first, so that a dear one is dropped after a fold if it is far behind."""
     names = settings.pretrained_names
     frozen = [pretrained_network(name, i, folds) for i, name in enumerate(names)]
-    trained, race = trained_candidates(settings, folds), Race(folds)
+    trained, race = trained_candidates(settings, folds, policies), Race(folds)
     folds.bar.total = sum(network.work() for network in frozen) + sum(c.work() for c in trained)
     if np.sum(folds.numbers >= 0) < _FEWEST_COMPARED and frozen:  # Nothing can be told apart.
         race.run([Pooled("whitened means", frozen)])
@@ -107,12 +108,11 @@ def _assembled(
         statistics.rows["is_query"] &= np.resize(folds.numbers == 0, len(statistics.rows))
     backbones = [network.backbone for network in every]
     backbone = join(folds.data.shape, backbones[: len(members)], backbones[len(members) :])
-    statistics = replace(
-        with_stand_ins(statistics, backbone, folds.data), ranges=folds.policy.to_json()
-    )
+    policy = reduce(WarpPolicy.within, (network.policy for network in members))
+    statistics = replace(with_stand_ins(statistics, backbone, folds.data), ranges=policy.to_json())
     bias = stack.bias + np.log(frequencies * len(frequencies))
     return Fitted(
-        Classifier.of(backbone, statistics, resize, heads, bias=bias), statistics, folds.policy, {}
+        Classifier.of(backbone, statistics, resize, heads, bias=bias), statistics, policy, {}
     )
 
 
@@ -146,7 +146,5 @@ def _shift(race: Race, stack: Stack, folds: Folds) -> float:
     """The `shift` on the first frozen network that is served."""
     served = {n for c in race.finished() if c.name in stack.scales for n in c.networks}
     pooled = (c for c in race.finished() if isinstance(c, Pooled) and c.networks[0] in served)
-    if (first := next(pooled, None)) is None:
-        return 0.0
-    rows = slice(MOST_PICTURES)
-    return shift(folds.data[rows], first.views()[0, rows], folds.numbers[rows])
+    first = next(pooled, None)
+    return shift(folds.data, first.views()[0], folds.numbers) if first else 0.0

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,6 @@ from itn_tf.backbones.embedder import Embedder
 from itn_tf.backbones.normalization import norms_of
 from itn_tf.data.batches import balanced_rows, batch_rows
 from itn_tf.data.labelled import Labelled
-from itn_tf.data.reading import DATA_VERSION
 from itn_tf.data.sources import Dataset
 from itn_tf.data.splits import at_most
 from itn_tf.evaluation.measures import error_rate
@@ -22,6 +22,7 @@ from itn_tf.runs.cluster import Cluster, make_strategy
 from itn_tf.runs.loop import run_training
 from itn_tf.runs.optimizer import FusedAdam, warm_cosine
 from itn_tf.runs.seeds import seeded_weights
+from itn_tf.training.policies import Policies
 from itn_tf.training.settings import TrainSettings
 from itn_tf.warps.policy import WarpPolicy
 
@@ -39,8 +40,7 @@ def descend(
     monitor: Callable[[ITN], dict[str, float]] = lambda _: {},
 ) -> tuple[ITN, Progress]:
     """Trains prepared settings to the last step, from the checkpoint in `run` if there is one."""
-    version = data.reading.version if data.reading else DATA_VERSION
-    model, train = build_model(settings, data.train, version=version), data.train
+    model, train = build_model(settings, data.train), data.train
     order = np.arange(len(train)) if settings.keeps_imbalance else balanced_rows(train.labels)
 
     def batch_at(step: int) -> tuple[np.ndarray, np.ndarray]:
@@ -59,32 +59,27 @@ def monitored_error(data: Dataset, model: ITN) -> dict[str, float]:
     return {f"{name}_error": error_rate(model.classifier.probabilities, some)} if len(some) else {}
 
 
-def build_model(
-    settings: TrainSettings,
-    train: Labelled,
-    policy: WarpPolicy | None = None,
-    version: int = DATA_VERSION,
-) -> ITN:
+def build_model(settings: TrainSettings, train: Labelled, policy: WarpPolicy | None = None) -> ITN:
     """The model of prepared settings, seeded, built and compiled under their strategy.
 
     Args:
         policy: in the place of one that it would learn.
-        version: of the run. Format version 1 gives all classes the same warps.
     """
+    is_frozen = settings.train_layers == "none"
+    policies = Policies(settings, train)
+    policy = policy or (policies.for_frozen(settings.backbone) if is_frozen else policies.trained)
     with make_strategy(settings.strategy).scope(), seeded_weights(settings.itn.seed):
         backbone = make_backbone(settings.backbone, train.shape)
         norms = norms_of(backbone) if settings.train_layers == "bn" else []
         for layer in filter(lambda layer: layer.weights, backbone.layers):
             layer.trainable = settings.train_layers == "all" or layer in norms
         model = ITN(backbone, train.class_names, **settings.itn.flat())
-        if policy:
-            model.use_policy(policy)
-        else:
-            model.learn_ranges(train.images, train.labels, per_class=version > 1)
+        model.use_policy(policy)
         model.build((None, *train.shape))
-        if settings.is_pretrained and settings.train_layers != "none":
+        if settings.is_pretrained and not is_frozen:
             _aim_head(model.classifier, at_most(train, _HEAD_PICTURES, settings.itn.seed))
-        rate = warm_cosine(settings.learning_rate or 0.0, settings.steps)
+        rate: Any = settings.learning_rate or 0.0
+        rate = warm_cosine(rate, settings.steps) if settings.schedule == "cosine" else rate
         betas = settings.momentum, settings.second_momentum
         model.compile(FusedAdam(rate, *betas, settings.weight_decay), FusedAdam(_ADVERSARY_RATE))
     return model

@@ -20,15 +20,15 @@ from itn_tf.introspection.model import ITN
 from itn_tf.runs.folder import Metrics
 from itn_tf.runs.precision import bfloat16_convolutions
 from itn_tf.training.folds import fold_numbers
-from itn_tf.training.settings import TrainSettings
-from itn_tf.training.shift import MOST_PICTURES, shift
+from itn_tf.training.settings import EFFORTS, TrainSettings
+from itn_tf.training.shift import shift
 from itn_tf.warps.families import Warp
 from itn_tf.warps.policy import WarpPolicy
 from itn_tf.warps.settings import WarpSettings
 
 _FEWEST_HELD_OUT, _MOST_STAND_INS = 5, 200
-# Views of each picture, and of all together; a pretrained network's cost more.
-_VIEWS, _ALL_VIEWS, _ALL_PRETRAINED_VIEWS = 6, 6000, 1200
+# For a network that was trained: views of each picture, and of all together.
+_VIEWS, _ALL_VIEWS = 6, 6000
 # Label smoothing leaves logits about this much too small.
 SMOOTHED_SCALE = 1.5
 
@@ -45,19 +45,19 @@ def fit_classifier(model: ITN, settings: TrainSettings, data: Dataset) -> Fitted
     embed, held = Embedder(model.classifier.backbone.copy()), data.validation
     if not is_frozen:
         train = at_most(train, max(20, _ALL_VIEWS // 2 // len(train.class_names)), seed)
-    budget = _ALL_PRETRAINED_VIEWS if is_frozen else _ALL_VIEWS
-    views = int(np.clip(budget // len(train), 1 if is_frozen else 2, _VIEWS))
+    views = int(np.clip(_ALL_VIEWS // len(train), 2, _VIEWS))
+    views = EFFORTS[settings.effort].views_of(len(train)) if is_frozen else views
     # Validation pictures that training only lent join the means, each left out in its fold.
     joins = not settings.has_own_head and data.is_spared and not settings.source.per_class
     statistics = ClassStatistics(learned=data.train.marks(), ranges=model.policy.to_json())
     with bfloat16_convolutions(settings.bfloat16):
         seen = embed.views(train, model.policy, views, seed)
         statistics = statistics.with_pictures(train, seen, is_query=is_frozen)
-        rise = _shift(train, seen[0], seed) if is_frozen else 0.0
+        rise = shift(train, seen[0], fold_numbers(train, seed)) if is_frozen else 0.0
         if len(held):
             seen = embed.views(held, model.policy, views if joins else 1, seed)
             statistics = statistics.with_pictures(held, seen, weight=int(joins))
-    logits, rows = statistics.held_out_cosines
+    logits, rows = statistics.held_out_cosines, statistics.queries
     counts, heads = data.train.counts(), []
     frequencies = settings.frequencies(train.class_names, counts)
     bias = np.log(frequencies * len(counts))
@@ -88,17 +88,11 @@ def fit_classifier(model: ITN, settings: TrainSettings, data: Dataset) -> Fitted
     return Fitted(classifier, statistics, model.policy, metrics)
 
 
-def _shift(train: Labelled, embeddings: np.ndarray, seed: int) -> float:
-    most = max(10, MOST_PICTURES // len(train.class_names))
-    rows = np.hstack([np.flatnonzero(train.labels == c)[:most] for c in np.unique(train.labels)])
-    return shift(train[rows], embeddings[rows], fold_numbers(train[rows], seed))
-
-
 def with_stand_ins(
     statistics: ClassStatistics, backbone: Backbone, train: Labelled
 ) -> ClassStatistics:
     """With enough held-out pictures to calibrate on, or failing that with `_stand_ins`."""
-    if len(statistics.held_out_cosines[0]) >= _FEWEST_HELD_OUT:
+    if len(statistics.queries) >= _FEWEST_HELD_OUT:
         return statistics
     held = _stand_ins(train)
     return statistics.with_pictures(

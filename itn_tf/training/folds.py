@@ -24,6 +24,7 @@ class Folds:
 
     Attributes:
         numbers: their `fold_numbers`. A picture in no fold is always trained on.
+        policy: of the frozen networks.
         bar: the progress of all work, in units of a pass of a ResNet-18 over one picture.
     """
 
@@ -36,10 +37,7 @@ class Folds:
         self.data = data = data[np.argsort(turns, kind="stable")]
         self.held, self.cache = HeldOut(data.labels, data.groups()), cache
         self.numbers = fold_numbers(data, seed)
-        self.policy, random = policy, np.random.default_rng(seed)
-        self.amounts = [
-            policy.draw(data.labels, random) for _ in range(views - 1) if policy.warp.parameters
-        ]
+        self.policy, self.seed, self.views = policy, seed, views if policy.warp.parameters else 1
         self.bar = progress_bar("Comparing", 1, unit="")
 
     def kept(self, name: str, compute: Callable[[], Arrays]) -> Arrays:
@@ -50,14 +48,16 @@ class Folds:
             return read_arrays(path)
 
     def chunks(
-        self, name: str, embed: Callable[[], Embedder], end: int | None = None
+        self, name: str, embed: Callable[[], Embedder], policy: WarpPolicy, end: int | None = None
     ) -> Iterator[Arrays]:
         """For the first `end` pictures: their `views` `[V, n, E]`, and their other readouts."""
+        random = np.random.default_rng(self.seed)
+        drawn = [policy.draw(self.data.labels, random) for _ in range(self.views - 1)]
 
         def compute(rows: slice) -> Arrays:
             images, embedder = self.data.images[rows], embed()
             first = embedder(images)
-            warps = [(self.policy.warp, amounts[rows]) for amounts in self.amounts]
+            warps = [(policy.warp, amounts[rows]) for amounts in drawn]
             views = [
                 first.pop("embeddings"),
                 *(embedder(images, warp=w)["embeddings"] for w in warps),

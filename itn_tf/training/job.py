@@ -16,6 +16,7 @@ from itn_tf.training.descent import descend, monitored_error
 from itn_tf.training.final_fit import fit_classifier
 from itn_tf.training.preparation import identity, prepare
 from itn_tf.training.settings import TrainSettings
+from itn_tf.warps.claims import claims
 
 
 def train_classifier(**flags: Any) -> Metrics:
@@ -43,6 +44,7 @@ def train_classifier(**flags: Any) -> Metrics:
         classifier, classifier.levels = fitted.classifier, data.levels
         tested, assessed = assess(data.test, classifier.probabilities)
         metrics |= fitted.metrics | tested | {"ranges": fitted.policy.ranges.ranges()}
+        metrics["withstands"] = list(claims(fitted.policy).values())
         tried, rules = data.test or data.train, (settings.source.resize, data.levels)
         metrics["stability"] = stability(classifier.probabilities, tried, *rules)
         save_run(output.path, classifier, fitted.statistics, records([data.train, data.validation]))

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from itn_tf.backbones.catalog import architecture_of, make_backbone
 from itn_tf.backbones.embedder import Embedder
 from itn_tf.backbones.joined import join
 from itn_tf.data.pixels import PRETRAINED_SIDE
-from itn_tf.training.folds import Folds
+from itn_tf.training.folds import Arrays, Folds
 
 _MOST_WITH_TOKENS = 5000  # Each takes 200 KB of disk.
 
@@ -27,7 +27,7 @@ class Network:
 
     def __init__(self, name: str, key: str, make: Callable[[], Backbone], folds: Folds) -> None:
         self.name, self.key, self._make, self.folds, self._paid = name, key, make, folds, 0
-        self.seconds = 0.0  # Spent on embedding.
+        self.seconds, self.policy = 0.0, folds.policy  # Spent on embedding; of its views.
 
     @cached_property
     def backbone(self) -> Backbone:
@@ -49,12 +49,15 @@ class Network:
 
     def work(self) -> float:
         """What is left to do to embed all pictures."""
-        return (len(self.folds.data) - self._paid) * (1 + len(self.folds.amounts)) * self.cost
+        return (len(self.folds.data) - self._paid) * self.folds.views * self.cost
+
+    def chunks(self, count: int | None = None) -> Iterator[Arrays]:
+        return self.folds.chunks(self.key, lambda: self.embed, self.policy, count)
 
     def first_views(self, count: int | None = None) -> np.ndarray:
         """`[V, count, E]`."""
         parts, started = [], time.monotonic()
-        for chunk in self.folds.chunks(self.key, lambda: self.embed, count):
+        for chunk in self.chunks(count):
             parts.append(chunk["views"])
             before, self._paid = self.work(), max(self._paid, sum(p.shape[1] for p in parts))
             self.folds.bar.update(before - self.work())

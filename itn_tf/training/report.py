@@ -11,11 +11,10 @@ from itn_tf.data.pixels import as_pixels, centred
 from itn_tf.evaluation.summary import candidate_table, figures, winner
 from itn_tf.introspection.model import ITN
 from itn_tf.introspection.negatives import Source
-from itn_tf.introspection.settings import METHODS
 from itn_tf.runs.report import Report, Section, curves_png, small_grid_png
 from itn_tf.training.final_fit import Fitted
 from itn_tf.training.settings import TrainSettings
-from itn_tf.warps.cpab import CPAB
+from itn_tf.warps.claims import NOUNS, claims
 from itn_tf.warps.policy import WarpPolicy
 
 _PANELS = {
@@ -28,7 +27,7 @@ _PANELS = {
     "Discriminator's loss": ["discriminator_loss"],
     "Loss on made-up images": ["negative_loss"],
 }
-_COLUMNS, _MOST_LIMITS = 16, 6
+_COLUMNS = 16
 
 
 def training_report(
@@ -62,7 +61,7 @@ def comparison_sections(fitted: Fitted, settings: TrainSettings, train: Labelled
         policy.warp.pixels(some.images, policy.draw(some.labels, random))
         for _ in range(_COLUMNS - 1)
     ]
-    return [*sections, _ranges(policy, settings, train), _warps("Learned warps", some, draws)]
+    return [*sections, _ranges(policy, settings), _warps("Learned warps", some, draws)]
 
 
 def descent_sections(
@@ -79,46 +78,20 @@ def descent_sections(
         draws = [
             as_pixels(model.transform(centred(some.images[:]), s, some.labels)[0]) for s in seeds
         ]
-        title = "Learned warps" if model.adversary else "Random warps"
-        sections += [_ranges(model.policy, settings, train), _warps(title, some, draws)]
+        title = "Learned warps" if model.parts.range_search else "Random warps"
+        sections += [_ranges(model.policy, settings), _warps(title, some, draws)]
     return [*sections, _made_up(model.source)] if model.source and history else sections
 
 
-def _ranges(policy: WarpPolicy, settings: TrainSettings, train: Labelled) -> Section:
-    height, width, _ = train.shape
-    words = {
-        "max_rotation": "±{:.0f} degrees".format,
-        "max_shear": lambda v: f"±{np.degrees(np.arctan(v)):.0f} degrees",
-        "max_zoom": lambda v: f"{1 / v:.2f} to {v:.2f} times",
-        "max_shift": lambda v: f"±{v * width:.1f} pixels across, ±{v * height:.1f} down",
-        "max_deformation": lambda _: f"about {_deformation(policy, (height, width)):.1f} pixels",
-        "max_brightness": lambda v: f"±{255 * v:.0f} levels of 255",
-        "max_contrast": lambda v: f"{1 / v:.2f} to {v:.2f} times",
-        "max_colour": "saturation ±{:.0%}".format,
-    }
-    stated, table = settings.itn.warps, [["Flag", "Value", "Means", "From"]]
-    are_learned = settings.compares or METHODS[settings.itn.method].adversary
+def _ranges(policy: WarpPolicy, settings: TrainSettings) -> Section:
+    table, worded = [["Warp", "Flag", "Value", "From"]], claims(policy)
     for name, value in policy.ranges.ranges().items():
-        origin = "learned" if are_learned else "the default"
-        if getattr(stated, name) is not None:
-            origin = "stated" if getattr(stated, name) == value else "stated, and widened"
-        meaning = words.get(name, "{:.0%} of images".format)(value)
-        table.append([f"--{name}", f"{value:.3g}", meaning, origin])
-    text = "How far each warp may go."
-    for name, limits in list(policy.limited().items())[:_MOST_LIMITS]:
-        text += f" {name} takes {', '.join(f'{v:.0%} of the {k}' for k, v in limits.items())}."
-    if (more := len(policy.limited()) - _MOST_LIMITS) > 0:
-        text += f" Another {more} of the classes have limits of their own."
-    return Section("Ranges", text, table=table)
-
-
-def _deformation(policy: WarpPolicy, size: tuple[int, int]) -> float:
-    """The mean distance that a random deformation moves a point."""
-    family, random = CPAB(policy.ranges), np.random.default_rng(0)
-    y, x = (tf.constant(side * random.uniform(-0.5, 0.5, (64, 1, 16)), "float32") for side in size)
-    amounts = tf.constant(random.uniform(-1, 1, (64, len(family.parameters))), "float32")
-    moved_x, moved_y = family.source(amounts, x, y, size)
-    return float(np.hypot(moved_x - x, moved_y - y).mean())
+        origin = "learned" if settings.itn.parts.range_search else "the default"
+        if (stated := getattr(settings.itn.warps, name)) is not None:
+            origin = "stated" if stated == value else "stated, and widened"
+        table.append([worded.get(name, f"no {NOUNS[name]}"), f"--{name}", f"{value:.3g}", origin])
+    text = "It learned from pictures warped this far. The evaluate command checks each of these."
+    return Section("What it withstands", text, table=table)
 
 
 def _first_of_classes(train: Labelled) -> Labelled:

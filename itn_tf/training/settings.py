@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 from itn_tf.backbones.catalog import FROM_SCRATCH
 from itn_tf.data.settings import DataSettings
 from itn_tf.errors import UserError
-from itn_tf.introspection.settings import METHODS, ITNSettings
+from itn_tf.introspection.settings import DEFAULT_METHOD, INVERSION_DELAY, METHODS, ITNSettings
 from itn_tf.runs import settings as shared
 from itn_tf.settings import REQUIRED, Settings, setting
 
@@ -23,11 +23,15 @@ class Effort(NamedTuple):
     steps: tuple[int, int]  # The least and the most for each fold's network from random weights.
     trains_norms: bool = False
 
+    def views_of(self, pictures: int) -> int:
+        """For each of so many pictures: itself, and at least one warp while the budget lasts."""
+        return min(max(self.all_views // pictures, 1 + (pictures < self.all_views)), self.views)
+
 
 EFFORTS = {
     "quick": Effort((DINOV2,), 1, 0, (300, 1000)),
-    "normal": Effort((DINOV2, RESNET), 4, 1200, (900, 3000)),
-    "thorough": Effort((DINOV2, RESNET, "facebook/dinov2-base"), 8, 5000, (2000, 10000), True),
+    "normal": Effort((DINOV2, RESNET), 8, 1200, (900, 3000)),
+    "thorough": Effort((DINOV2, RESNET, "facebook/dinov2-base"), 12, 5000, (2000, 10000), True),
 }
 
 
@@ -64,11 +68,16 @@ class TrainSettings(Settings):
         choices=("auto", "none", "bn", "all"),
     )
     steps: int = setting(
-        0, "0 gives 20 epochs in 1,500 to 10,000 steps; pretrained, 6 epochs in 60 to 2,000."
+        0,
+        "0 gives 20 epochs in 1,500 (for ranges, 2,500) to 10,000 steps; pretrained, 6 epochs in "
+        "60 to 2,000.",
     )
     batch_size: int = setting(0, "Images in a step, over all replicas; 0 gives 64, or 32 photos.")
     learning_rate: float | None = setting(
         None, "AdamW's peak rate: 0.004; pretrained, 0.01 for bn and 0.0003 for all."
+    )
+    schedule: str = setting(
+        "cosine", "Of that rate: a warm-up and a decay, or neither.", choices=("cosine", "constant")
     )
     momentum: float = setting(0.9, "AdamW's β₁.", most=0.999)
     second_momentum: float = setting(0.999, "AdamW's β₂.", most=0.9999)
@@ -134,11 +143,17 @@ class TrainSettings(Settings):
         batch_size = self.batch_size or (32 if are_large else 64)
         epochs, least, most = (6, 60, 2000) if self.is_pretrained else (20, 1500, 10000)
         rate = {"all": 3e-4}.get(layers, 0.01) if self.is_pretrained else 4e-3
+        method = self.itn.method.replace("auto", DEFAULT_METHOD)
+        if method == DEFAULT_METHOD and not self.is_pretrained:
+            least = 2500  # Its steps are cheap, and wide ranges take more of them.
+        steps = self.steps or min(max(epochs * images // batch_size, least), most)
+        delay = self.itn.inversion_delay
         return self.having(
-            method=self.itn.method.replace("auto", "itn"),
+            method=method,
+            inversion_delay=min(INVERSION_DELAY, steps // 8) if delay is None else delay,
             train_layers=layers,
             batch_size=batch_size,
-            steps=self.steps or min(max(epochs * images // batch_size, least), most),
+            steps=steps,
             learning_rate=rate if self.learning_rate is None else self.learning_rate,
         )
 

@@ -6,7 +6,7 @@ from sklearn.cluster import AgglomerativeClustering
 from itn_tf.data.labelled import Labelled
 from itn_tf.heads.statistics import FOLDS, ClassStatistics
 
-MOST_PICTURES = 2000  # More would only take longer.
+_MOST_PICTURES = 2000  # More would only take longer.
 
 
 def shift(data: Labelled, embeddings: np.ndarray, numbers: np.ndarray) -> float:
@@ -15,6 +15,9 @@ def shift(data: Labelled, embeddings: np.ndarray, numbers: np.ndarray) -> float:
     Args:
         numbers: the ordinary folds, or −1 for a picture that is never held out.
     """
+    most = max(10, _MOST_PICTURES // len(data.class_names))
+    rows = np.hstack([np.flatnonzero(data.labels == c)[:most] for c in np.unique(data.labels)])
+    data, embeddings, numbers = data[rows], embeddings[rows], numbers[rows]
 
     def wrong(held: np.ndarray) -> np.ndarray:
         head = (

@@ -26,7 +26,9 @@ from itn_tf.training.descent import build_model, restart
 from itn_tf.training.final_fit import SMOOTHED_SCALE
 from itn_tf.training.folds import Arrays, Folds
 from itn_tf.training.networks import Network, short_name
+from itn_tf.training.policies import Policies
 from itn_tf.training.settings import EFFORTS, TrainSettings
+from itn_tf.warps.policy import WarpPolicy
 
 # A network from random weights takes pictures up to the first side as they are, else the second.
 _LARGEST_KEPT, _SMALL_SIDE = 48, 32
@@ -41,7 +43,9 @@ class Trained(Candidate):
     serves alone, under whitened means of all the pictures.
     """
 
-    def __init__(self, settings: TrainSettings, pictures: Labelled, folds: Folds) -> None:
+    def __init__(
+        self, settings: TrainSettings, pictures: Labelled, folds: Folds, policy: WarpPolicy
+    ) -> None:
         """`pictures` are those of the folds, at the size that the network takes."""
         self.settings, self.pictures, self.folds = settings, pictures, folds
         short = short_name(settings.backbone)
@@ -51,6 +55,7 @@ class Trained(Candidate):
             Network(short, f"{short}{f}", partial(self._trained, f), folds) for f in range(FOLDS)
         ]
         self.networks = self.each[:1]
+        self.networks[0].policy = policy
         self._step_work = settings.batch_size * (1.0 if settings.is_pretrained else 0.04)
         self.fold_work = 0.0  # It reports each step by itself.
 
@@ -62,7 +67,7 @@ class Trained(Candidate):
 
     @cached_property
     def _model(self) -> tuple[ITN, Any, Arrays]:
-        model = build_model(self.settings, self.pictures, self.folds.policy)
+        model = build_model(self.settings, self.pictures, self.networks[0].policy)
         return model, compiled_step(model), {k: v.numpy() for k, v in variables_of(model).items()}
 
     def _train(self, fold: int) -> Arrays:
@@ -107,13 +112,12 @@ class Trained(Candidate):
         return [(Linear(self._weights(f)[-1]), [network]) for f, network in enumerate(self.each)]
 
 
-def trained_candidates(settings: TrainSettings, folds: Folds) -> list[Trained]:
+def trained_candidates(settings: TrainSettings, folds: Folds, policies: Policies) -> list[Trained]:
     """Those that the effort allows."""
     effort, data, found = EFFORTS[settings.effort], folds.data, []
     if settings.train_layers == "none":
         return []
-    # At equal time, ITN does better without its pseudo-negatives.
-    base, (height, width, channels) = settings.having(method="itn_ng"), data.shape
+    height, width, channels = data.shape
     side = (height * width) ** 0.5
     scale = 1 if side <= _LARGEST_KEPT else _SMALL_SIDE / side
     shapes = {"bcnn": (max(1, round(height * scale)), max(1, round(width * scale)), channels)}
@@ -121,8 +125,9 @@ def trained_candidates(settings: TrainSettings, folds: Folds) -> list[Trained]:
         if architecture_of(name).patch == 1:  # A transformer would take hours.
             shapes[name] = (_PRETRAINED_SIDE, _PRETRAINED_SIDE, 3)
     for name, shape in shapes.items():
-        own = base.having(backbone=name).filled(len(data), name != "bcnn")
+        own = settings.having(backbone=name).filled(len(data), name != "bcnn")
         if name == "bcnn":
             own = own.having(steps=int(np.clip(12 * len(data) // own.batch_size, *effort.steps)))
-        found.append(Trained(own, replace(data, images=conform_array(data.images, shape)), folds))
+        pictures = replace(data, images=conform_array(data.images, shape))
+        found.append(Trained(own, pictures, folds, policies.trained))
     return found

@@ -7,6 +7,7 @@ from itn_tf.data.inspection import announce
 from itn_tf.data.splits import hold_out
 from itn_tf.errors import UserError
 from itn_tf.evaluation.measures import error_rate
+from itn_tf.introspection.settings import DEFAULT_METHOD, NegativeSettings
 from itn_tf.runs.folder import Output
 from itn_tf.runs.search import TUNING, search
 from itn_tf.training.descent import descend
@@ -20,10 +21,17 @@ _VALIDATION_SHARE = 0.2
 def tune_classifier(**flags: Any) -> list[dict[str, Any]]:
     """Does what `python -m itn_tf.tune` does, and returns the trials, best first."""
     settings = TuneSettings.create(**flags)
-    given, method = settings.train.source, settings.train.itn.method.replace("auto", "itn")
+    given = settings.train.source
     output = Output(
         TUNING, settings.train.out, settings.train.strategy, (given.data, given.test_data)
     )
+    # To search a flag of the adversary or of the pseudo-negatives is to ask for the whole of ITN.
+    flags_of_negatives = {field.name for field in NegativeSettings.declared()}
+    is_asked = any(
+        f in flags_of_negatives or f.startswith("adversary") for f, *_ in settings.ranges()
+    )
+    method = "itn" if is_asked or output.data_version == 1 else DEFAULT_METHOD
+    method = settings.train.itn.method.replace("auto", method)
     # What `train` spares by itself is too little to compare settings on.
     base, data = prepare(
         settings.train.having(method=method, validation=given.validation or 0), output

@@ -4,6 +4,8 @@ Classes are compared by their mean descriptors, so all pairs cost little more th
 the images for each amount of each warp.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import tensorflow as tf
 from scipy import sparse, stats
@@ -15,64 +17,83 @@ from itn_tf.data.stored import Images
 from itn_tf.warps.descriptors import SIDE, lighting_descriptors, shape_descriptors, working_size
 from itn_tf.warps.families import Warp
 from itn_tf.warps.lighting import Lighting
-from itn_tf.warps.ranges import DEVIATIONS
 from itn_tf.warps.settings import EXTENTS, SWITCHES, WarpSettings
 
-# For each parameter that can be limited, its range.
-_RANGES = {
-    "rotation": "max_rotation",
-    "brightness": "max_brightness",
-    "contrast": "max_contrast",
-    **dict.fromkeys(("saturation", "warmth", "tint"), "max_colour"),
-    **{parameter: name for name, parameter in SWITCHES.items()},
-}
-_DEGREES = np.array([5, 10, 15, 22, 30, *range(45, 181, 15)])
+# A lighting range, in standard deviations within a class.
+DEVIATIONS = 1.3
+_RANGES = {parameter: name for name, own in EXTENTS.items() for parameter in own.parameters}
+# How far one class may be from another, in units of the widest range.
+_DISTANCES: dict[str, Sequence[float]] = dict.fromkeys(
+    ("max_shear", "max_zoom", "max_shift"), (0.3, 0.6, 1, 1.5, 2)
+)
+_DISTANCES["max_rotation"] = tuple(np.array([5, 10, 15, 22, 30, *range(45, 181, 15)]) / 180)
 _ALL_IMAGES, _FEWEST_EACH, _MOST_EACH = 1500, 8, 40
 # Added to the covariance within classes, in units of its mean eigenvalue.
 _SHRINKAGE = 1.0
 # A warp turns one class into another if it leaves this share of their squared distance or less,
 # and takes away this many standard errors of it.
 _REMAINDER, _STANDARD_ERRORS = 0.4, 4
+# Classes differ a little in these without being told apart by them.
+_REMAINDERS = dict.fromkeys(("max_shear", "max_zoom", "max_shift"), 0.2)
 # In standard deviations within a class: shapes this far apart are distinct, and so is lighting.
 _DISTINCT_SHAPE, _DISTINCT_LIGHT = 3, 2
 # The share of the gap in lighting between two classes that one parameter may always cross.
 _CROSSED = 0.25
 
 
-def class_limits(
-    images: Images, labels: np.ndarray, ranges: WarpSettings, names: list[str], seed: int
-) -> dict[str, np.ndarray]:
-    """For parameters of the named ranges: the share of its range that each class may take.
+class ClassLimits:
+    """How far each class may go in the named ranges, of which `widest` has the most.
 
     Args:
         images: uint8.
         labels: from 0, with no class missing.
     """
-    used = [name for name in names if ranges.range(name) != EXTENTS[name].rest]
-    parameters = [parameter for parameter, name in _RANGES.items() if name in used]
-    if not parameters or not 1 < labels.max() + 1 < len(labels):
-        return {}
-    rows, size = _some_of_each(labels, seed), working_size(*images.shape[1:3])
-    small = in_batches(lambda x: tf.image.resize(centred(x), size, "area"), images[rows])
-    grey = tf.constant(small.mean(3, keepdims=True))
-    shapes = _Shapes(shape_descriptors(grey), _Classes(labels[rows]))
-    limits = {parameter: np.ones(labels.max() + 1) for parameter in parameters}
 
-    def are_turned(parameter: str, amount: float) -> np.ndarray:
-        return shapes.are_turned(shape_descriptors(_warped(grey, ranges, parameter, amount)))
+    def __init__(
+        self, images: Images, labels: np.ndarray, widest: WarpSettings, names: list[str], seed: int
+    ) -> None:
+        self._count, self._widths = labels.max() + 1, dict[str, np.ndarray]()
+        self._names = names = names if 1 < self._count < len(labels) else []
+        if not names:
+            return
+        rows, size = _some_of_each(labels, seed), working_size(*images.shape[1:3])
+        small = in_batches(lambda x: tf.image.resize(centred(x), size, "area"), images[rows])
+        grey = tf.constant(small.mean(3, keepdims=True))
+        self._tiny = tf.image.resize(small, (SIDE, SIDE), "area")
+        self._shapes = _Shapes(shape_descriptors(grey), _Classes(labels[rows]))
 
-    for parameter in limits.keys() & SWITCHES.values():
-        limits[parameter][are_turned(parameter, 1)] = 0
-    if "rotation" in limits:
-        # Both classes of a pair are rotated, so each may go half of the way.
-        amounts = _DEGREES / ranges.range("max_rotation")
-        for amount in amounts[amounts < 2][::-1]:
-            limits["rotation"][are_turned("rotation", amount)] = amount / 2
-    if lights := [parameter for parameter in parameters if parameter in Lighting.parameters]:
-        tiny = tf.image.resize(small, (SIDE, SIDE), "area")
-        for parameter, found in _lighting_limits(tiny, shapes, ranges, lights).items():
-            limits[parameter] = np.minimum(limits[parameter], found)
-    return limits
+        def are_turned(name: str, amounts: Sequence[float]) -> np.ndarray:
+            warped = shape_descriptors(_warped(grey, widest, name, amounts))
+            return self._shapes.are_turned(warped, _REMAINDERS.get(name, _REMAINDER))
+
+        for name in SWITCHES.keys() & names:
+            self._widths[name] = np.where(are_turned(name, [1]), 0, np.inf)
+        for name in _DISTANCES.keys() & names:
+            self._widths[name], extent = np.full(self._count, np.inf), EXTENTS[name]
+            ways = [(1,)] if len(extent.parameters) == 1 else [(1, 0), (0, 1), (1, 1), (1, -1)]
+            for distance in _DISTANCES[name][::-1]:
+                turned = np.any([are_turned(name, [distance * v for v in w]) for w in ways], 0)
+                # Both classes of a pair are warped, so each may go half of the way.
+                self._widths[name][turned] = extent.scaled(widest.range(name), distance / 2)
+
+    def widest(self, name: str) -> np.ndarray:
+        """`[K]`, with infinity for no limit. That of lighting depends on all the ranges."""
+        return self._widths.get(name, np.full(self._count, np.inf))
+
+    def shares(self, ranges: WarpSettings) -> dict[str, np.ndarray]:
+        """For parameters that may be limited, the share of its range that each class may take."""
+        used = [name for name in self._names if ranges.range(name) != EXTENTS[name].rest]
+        shares = {
+            parameter: np.array(
+                [min(1, EXTENTS[name].share(own, ranges.range(name))) for own in self.widest(name)]
+            )
+            for parameter, name in _RANGES.items()
+            if name in used
+        }
+        if lights := [parameter for parameter in shares if parameter in Lighting.parameters]:
+            found = _lighting_limits(self._tiny, self._shapes, ranges, lights)
+            shares |= {name: np.minimum(shares[name], own) for name, own in found.items()}
+        return shares
 
 
 def _some_of_each(labels: np.ndarray, seed: int) -> np.ndarray:
@@ -126,17 +147,18 @@ class _Shapes:
         means = self.classes.means(descriptors) @ self._whitening
         return np.asarray(cdist(means, self._means, "sqeuclidean") - self._chance)
 
-    def are_turned(self, warped: np.ndarray) -> np.ndarray:
+    def are_turned(self, warped: np.ndarray, remainder: float) -> np.ndarray:
         """`[K]`: whether these descriptors make a class into another, or another into it."""
         before, after = self.distances, self._distances(warped)
-        pairs = (after < _REMAINDER * before) & (before - after > _STANDARD_ERRORS * self._error)
+        pairs = (after < remainder * before) & (before - after > _STANDARD_ERRORS * self._error)
         return np.asarray(pairs.any(0) | pairs.any(1))
 
 
-def _warped(images: tf.Tensor, ranges: WarpSettings, parameter: str, amount: float) -> tf.Tensor:
-    warp = Warp(ranges.alone(_RANGES[parameter], ranges.range(_RANGES[parameter])))
+def _warped(images: tf.Tensor, ranges: WarpSettings, name: str, own: Sequence[float]) -> tf.Tensor:
+    """By these amounts of one range's parameters."""
+    warp = Warp(ranges.alone(name, ranges.range(name)))
     amounts = np.zeros((len(images), len(warp.parameters)), np.float32)
-    amounts[:, warp.parameters.index(parameter)] = amount
+    amounts[:, list(map(warp.parameters.index, EXTENTS[name].parameters))] = own
     return warp(images, tf.constant(amounts))
 
 
@@ -163,7 +185,8 @@ def _lighting_limits(
     if not (len(first) and graded):
         return limits
     gaps, deviations, before = (values[first, second] for values in (gaps, deviations, before))
-    relit = (_warped(images, ranges, parameter, 1).numpy() for parameter in graded)
+    ways = ((_RANGES[p], [p == own for own in EXTENTS[_RANGES[p]].parameters]) for p in graded)
+    relit = (_warped(images, ranges, *way).numpy() for way in ways)
     changes = np.stack([classes.means(np.abs(lighting_descriptors(x) - plain)) for x in relit])
     reach = np.maximum(changes[:, first], changes[:, second]) + 1e-6  # [parameters, pairs, D]
     after = gaps**2 / (deviations**2 + np.square(reach).sum(0) / 3)  # The amounts are uniform.

@@ -4,15 +4,13 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from typing import Self
 
 import numpy as np
 
-from itn_tf.data.stored import Images
 from itn_tf.warps.families import Warp
-from itn_tf.warps.limits import class_limits
-from itn_tf.warps.ranges import learn_ranges, proxy_rows
-from itn_tf.warps.settings import SWITCHES, WarpSettings
+from itn_tf.warps.settings import EXTENTS, WarpSettings
 
 Limits = Mapping[str, float]  # For parameters of a `Warp`, the share of the range; others have 1.
 
@@ -48,6 +46,28 @@ class WarpPolicy:
         known, strictest = dict(self.classes), self._strictest()
         return replace(self, classes=tuple((n, known.get(n, strictest)) for n in class_names))
 
+    def within(self, other: Self) -> Self:
+        """What both cover, where both are for the same classes or one has no limits."""
+        ours, theirs = self.ranges.ranges(), other.ranges.ranges()
+        if ours.keys() != theirs.keys():
+            return self if len(ours) < len(theirs) else other
+        ranges = {name: min(ours[name], theirs[name]) for name in ours}
+        classes: dict[str, dict[str, float]] = {n: {} for n, _ in self.classes or other.classes}
+        for policy, (name, whole) in product((self, other), ranges.items()):
+            for class_name, width in policy.class_ranges(name).items():
+                for parameter in EXTENTS[name].parameters if width < whole else ():
+                    share, limits = round(EXTENTS[name].share(width, whole), 2), classes[class_name]
+                    limits[parameter] = min(share, limits.get(parameter, 1))
+        return type(self)(self.ranges.having(**ranges), tuple(classes.items()))
+
+    def class_ranges(self, name: str) -> dict[str, float]:
+        """For the classes that take less than the whole of a range, what they take."""
+        extent, found = EXTENTS[name], {}
+        for class_name, limits in self.classes:
+            if (share := min((limits.get(p, 1) for p in extent.parameters), default=1)) < 1:
+                found[class_name] = extent.scaled(self.ranges.range(name), share)
+        return found
+
     def _strictest(self) -> Limits:
         limited = self.limited().values()
         return {name: min(own.get(name, 1) for own in limited) for own in limited for name in own}
@@ -62,46 +82,3 @@ class WarpPolicy:
         values = json.loads(text)
         classes = tuple((name, limits) for name, limits in values.pop("classes", ()))
         return cls(WarpSettings.create(**values), classes)
-
-
-def learn_policy(
-    images: Images,
-    labels: np.ndarray,
-    settings: WarpSettings,
-    seed: int,
-    class_names: Sequence[str] = (),
-    *,
-    per_class: bool = True,
-) -> WarpPolicy:
-    """Learns the open ranges from uint8 images. A stated range holds for every class.
-
-    Args:
-        class_names: by default, the labels' numbers.
-        per_class: whether to limit the classes that a learned range would turn into others.
-    """
-
-    def learned(settings: WarpSettings, among: np.ndarray) -> WarpSettings:
-        rows = among[proxy_rows(labels[among], seed)]
-        return learn_ranges(np.asarray(images[rows]), labels[rows], settings)
-
-    ranges, wanted = learned(settings, np.arange(len(labels))), settings.open_ranges()
-    if not (per_class and len(labels)):
-        return WarpPolicy(ranges)
-    names = class_names or [str(label) for label in range(labels.max() + 1)]
-    present, numbers = np.unique(labels, return_inverse=True)
-    refused = [name for name in wanted if name in SWITCHES and not ranges.range(name)]
-    found = class_limits(
-        images, numbers, ranges.having(**dict.fromkeys(refused, 0.5)), wanted, seed
-    )
-    for name in refused:
-        is_free = found.get(SWITCHES[name], np.ones(1)) == 1
-        if 0.5 <= is_free.mean() < 1:  # The few classes that it turns may be why it was refused.
-            ranges = learned(ranges.having(**{name: None}), np.flatnonzero(is_free[numbers]))
-        if not ranges.range(name):
-            found.pop(SWITCHES[name], None)
-    factors = {parameter: own.round(2).tolist() for parameter, own in found.items()}
-    classes = tuple(
-        (names[label], {parameter: own[i] for parameter, own in factors.items() if own[i] < 1})
-        for i, label in enumerate(present)
-    )
-    return WarpPolicy(ranges, classes).with_classes(names)

@@ -1,5 +1,6 @@
 """How far images may be warped."""
 
+import math
 from typing import Any, NamedTuple, Self
 
 from itn_tf.settings import Settings, setting
@@ -13,20 +14,29 @@ class Extent(NamedTuple):
 
     family: str
     usual: float
+    parameters: tuple[str, ...]  # Of a `Warp`; none stands for all of the family's.
     rest: float = 0.0  # The range that changes nothing.
+
+    def scaled(self, width: Any, factor: Any) -> Any:
+        """The range that goes `factor` times as far."""
+        return width**factor if self.rest else width * factor
+
+    def share(self, width: float, whole: float) -> float:
+        """The inverse of `scaled`."""
+        return math.log(width, whole) if self.rest else width / whole
 
 
 EXTENTS = {
-    "max_rotation": Extent("affine", 15.0),
-    "max_shear": Extent("affine", 0.15),
-    "max_zoom": Extent("affine", 1.15, rest=1.0),
-    "max_shift": Extent("affine", 0.1),
-    "max_deformation": Extent("cpab", 0.6),
-    "mirror_share": Extent("mirror", 0.0),
-    "max_brightness": Extent("lighting", 0.1),
-    "max_contrast": Extent("lighting", 1.3, rest=1.0),
-    "max_colour": Extent("lighting", 0.25),
-    "inversion_share": Extent("lighting", 0.0),
+    "max_rotation": Extent("affine", 15.0, ("rotation",)),
+    "max_shear": Extent("affine", 0.15, ("shear",)),
+    "max_zoom": Extent("affine", 1.15, ("zoom x", "zoom y"), rest=1.0),
+    "max_shift": Extent("affine", 0.1, ("shift x", "shift y")),
+    "max_deformation": Extent("cpab", 0.6, ()),
+    "mirror_share": Extent("mirror", 0.0, ("mirror",)),
+    "max_brightness": Extent("lighting", 0.1, ("brightness",)),
+    "max_contrast": Extent("lighting", 1.3, ("contrast",), rest=1.0),
+    "max_colour": Extent("lighting", 0.25, ("saturation", "warmth", "tint")),
+    "inversion_share": Extent("lighting", 0.0, ("inversion",)),
 }
 # The ranges of warps that are all or nothing, and their parameters.
 SWITCHES = {"mirror_share": "mirror", "inversion_share": "inversion"}
@@ -37,7 +47,7 @@ def families(*default: str) -> Any:
 
 
 class WarpSettings(Settings):
-    """A range of `None` is open: ITN learns it, and anything else takes the usual one."""
+    """A range of `None` is open: it is learned, or takes its usual value."""
 
     warp: tuple[str, ...] = families("affine", "cpab", "mirror", "lighting")
     max_rotation: float | None = setting(None, "The largest rotation, in degrees.", most=180)
@@ -86,7 +96,7 @@ class WarpSettings(Settings):
         """With each stated `max_` range that many times as wide, as far as it may go."""
         limits = {field.name: field.metadata["range"][1] for field in self.declared()}
         wider = {
-            name: min(limits[name], value**factor if EXTENTS[name].rest else value * factor)
+            name: min(limits[name], EXTENTS[name].scaled(value, factor))
             for name, value in self.ranges().items()
             if name.startswith("max_") and getattr(self, name) is not None
         }

@@ -2,17 +2,20 @@
 
 import json
 import shutil
+import subprocess
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import filelock
 import keras
 import numpy as np
 from randaugment_peer import train_peer
 from sklearn.metrics import roc_auc_score
 
+import itn_tf
 from itn_tf.backbones.catalog import make_backbone
 from itn_tf.data.batches import in_batches
 from itn_tf.data.labelled import Labelled
@@ -37,20 +40,29 @@ Result = dict[str, Any]
 # Further figures of a trained model, given its test images.
 Probe = Callable[[ITN, Labelled], Result]
 _PROBED = 1000
+_PACKAGE = Path(itn_tf.__file__).parent
+_SOURCE = digest(*(path.read_text("utf-8") for path in sorted(_PACKAGE.rglob("*.py"))))
+_COMMIT = subprocess.check_output(
+    ["git", "describe", "--always", "--dirty"], cwd=_PACKAGE, text=True
+).strip()
 
 
 @dataclass(frozen=True)
 class Lab:
-    """A folder of results, each named by a digest of what it was asked to do."""
+    """A folder of results, each named by a digest of the package's source and of its task."""
 
     folder: Path
+    commits: set[str] = field(default_factory=set)  # Those that made the results it gave.
 
     def kept(self, work: Callable[[], Result], *key: Any) -> Result:
-        path = self.folder / "results" / f"{_digest(key)}.json"
-        if not path.exists():
-            write_json(path, work() | {"key": key})
-            keras.backend.clear_session()
-        return read_json(path)
+        path = self.folder / "results" / f"{_digest([_SOURCE, *key])}.json"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(path.with_suffix(".lock")):
+            if not path.exists():
+                write_json(path, work() | {"key": key, "commit": _COMMIT})
+                keras.backend.clear_session()
+        self.commits.add((result := read_json(path))["commit"])
+        return result
 
     def train(
         self, flags: Flags, seconds: float = 0, probe: Probe | None = None, curve: bool = False
@@ -111,7 +123,7 @@ class Lab:
             rows = np.arange(settings.batch_size) % len(data.train)
             batch, times = (data.train.images[rows], data.train.labels[rows]), [time.monotonic()]
             step = compiled_step(build_model(settings, data.train))
-            count = 2 * settings.itn.negatives.negatives_every
+            count = 8 * settings.itn.negatives.negatives_every
             with bfloat16_convolutions(settings.bfloat16):
                 for _ in range(count + 1):
                     step(batch)
@@ -122,9 +134,7 @@ class Lab:
         alike = {k: v for k, v in flags.items() if k not in ("seed", "per_class")}
         alike = {k: bool(v) if k.startswith("max_") else v for k, v in alike.items()}
         speed = self.kept(work, "speed", alike)
-        # Or a short run would measure little but the time to compile.
-        start = min(speed["start"], seconds / 8)
-        return max(10, round((seconds - start) / speed["step"]))
+        return max(10, round((seconds - speed["start"]) / speed["step"]))
 
 
 def errors_under(ranges: Flags) -> Probe:
@@ -147,18 +157,18 @@ def errors_on(sources: Mapping[str, str]) -> Probe:
     }
 
 
-def foreign_aurocs(source: str) -> Probe:
-    """How well the top probability, and the critic if there is one, tell foreign images."""
+def unseen_aurocs(source: str) -> Probe:
+    """How well the top probability, and any critic, tell the images of unseen classes."""
 
     def probe(model: ITN, test: Labelled) -> Result:
-        foreign = test_split(read_source(source, lambda _: test.shape))[:_PROBED]
-        images = np.concatenate([test.images[:_PROBED], foreign.images])
+        unseen = test_split(read_source(source, lambda _: test.shape))[:_PROBED]
+        images = np.concatenate([test.images[:_PROBED], unseen.images])
         scores = {"softmax_auroc": model.classifier.probabilities(images).max(1)}
         if isinstance(critic := model.source, WassersteinIntrospector):
             scores["critic_auroc"] = in_batches(
                 lambda batch: critic.scores(model.classifier, centred(batch)), images
             )
-        is_known = np.arange(len(images)) < len(images) - len(foreign)
+        is_known = np.arange(len(images)) < len(images) - len(unseen)
         return {name: float(roc_auc_score(is_known, values)) for name, values in scores.items()}
 
     return probe
@@ -180,7 +190,9 @@ def markdown(title: str, rows: list[list[str]]) -> str:
 
 def _prepared(flags: Flags) -> tuple[TrainSettings, Dataset]:
     """No image is spared for calibration, which changes no answer."""
-    return prepare(TrainSettings.create(**{"out": "-", "validation": 0, "method": "itn", **flags}))
+    return prepare(
+        TrainSettings.create(**{"out": "-", "validation": 0, "backbone": "bcnn", **flags})
+    )
 
 
 def _digest(key: Any) -> str:

@@ -1,113 +1,126 @@
-"""ITN with its defaults against tuned alternatives, at equal wall time."""
+"""What learned ranges give, and what each part of ITN adds at equal wall time."""
 
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from experiments import Flags, Lab, Result, errors_under, foreign_aurocs, markdown, spread
+from experiments import Flags, Lab, Result, errors_on, errors_under, markdown, spread, unseen_aurocs
+from make_affnist import affnist_sources
 
 import itn_tf
+from itn_tf.files import replacing
 
-_SEEDS = (0, 1, 2)
-_TRIALS = 14
-_FACTORS = (0.1, 0.25, 0.5)
-_SEARCH = "max_rotation:0:30,max_shear:0:0.35,max_zoom:1:1.35,max_shift:0:0.18,max_deformation:0:1"
-_LIGHTING = ",max_brightness:0:0.25,max_contrast:1:1.8"
+_SEEDS, _STEPS, _SECONDS = (0, 1, 2), 1500, 30
+_TRIALS, _FACTORS = 14, (0.1, 0.25, 0.5)
+_SEARCH = (
+    "max_rotation:0:30,max_shear:0:0.35,max_zoom:1:1.35,max_shift:0:0.18,max_deformation:0:1,"
+    "max_brightness:0:0.25,max_contrast:1:1.8"
+)
 # affNIST's ranges, and a shift that keeps digits in the frame.
-_STATED = dict(warp="affine", max_rotation=20, max_shear=0.2, max_zoom=1.2, max_shift=0.1)  # noqa: C408
+_TESTED = dict(warp="affine", max_rotation=20, max_shear=0.2, max_zoom=1.2, max_shift=0.1)  # noqa: C408
+_ABLATED: dict[str, Flags] = {
+    "None": {"method": "augment"},
+    "Ranges": {"method": "ranges"},
+    "Ranges, adversary g": {"method": "itn_ng"},
+    "Ranges, gradient adversary": {"method": "ranges", "adversary": "gradient"},
+    "Ranges, negatives for a critic": {"method": "winn", "range_search": "on"},
+    "Ranges, negatives for the logits": {"method": "icn", "range_search": "on"},
+    "All of ITN": {"method": "itn"},
+}
+_UNDER_WARPS = {"error": 2, "average_warp_error": 2, "worst_warp_error": 1}
 
 
 class Claims:
-    """`scale` multiplies ITN's default number of steps, which sets everyone's time."""
+    """Each public method gives a table in Markdown."""
 
-    def __init__(self, lab: Lab, data: Path, scale: float) -> None:
-        self.lab, self.steps = lab, max(10, round(1500 * scale))
-        mnist, svhn, cifar = (str(data / f"{name}.npz") for name in ("mnist", "svhn", "cifar10-*"))
-        self.sets: dict[str, dict[str, Any]] = {
-            "MNIST, 50": {"data": mnist, "per_class": 5},
-            "MNIST, 550": {"data": mnist, "per_class": 55},
-            "SVHN, 1,000": {"data": svhn, "per_class": 100},
-            "CIFAR-10, 2,500": {"data": cifar, "per_class": 250},
-        }
-        self.foreign = {mnist: svhn, svhn: cifar, cifar: svhn}
-        # What someone who knows the data would tell `augment`, which spares its search.
-        self.known: dict[str, Flags] = {
-            mnist: {"warp": "affine,cpab"},
-            svhn: {"inversion_share": 0.5},
-            cifar: {"mirror_share": 0.5},
-        }
+    def __init__(self, lab: Lab, data: Path) -> None:
+        self.lab, self.data = lab, data
+        self.mnist = {"data": str(data / "mnist.npz")}
 
-    def _itn(self, flags: Flags) -> list[Result]:
-        probe = foreign_aurocs(self.foreign[flags["data"]])
-        return [self.lab.train({**flags, "seed": s, "steps": self.steps}, 0, probe) for s in _SEEDS]
-
-    def _tuned_ranges(self, name: str) -> Flags:
-        flags = self.sets[name] | dict(self.known[self.sets[name]["data"]]) | {"method": "augment"}
-        trials = itn_tf.tune_classifier(
-            **flags,
-            out=self.lab.folder / "tuning" / name.replace(",", "").replace(" ", "-"),
-            validation=0.1,
-            steps=2 * self.steps // 3,
-            max_trials=_TRIALS,
-            search=_SEARCH + _LIGHTING * ("warp" not in flags),
+    def poses(self) -> str:
+        """The default method on upright digits, with no range stated."""
+        warped, upright = affnist_sources(self.mnist["data"], self.lab.folder)[:2]
+        probe, rows = (
+            errors_on({"upright": upright}),
+            [["Digits", "Upright", "affNIST-style", "Cost"]],
         )
-        return flags | {flag: round(value, 3) for flag, value in trials[0]["flags"].items()}
+        few = [{"per_class": 1000, "steps": _STEPS, "seed": seed} for seed in _SEEDS]
+        for name, runs in {"10,000": few, "55,000": [{"seed": 0}]}.items():
+            found = [self.lab.train({"data": warped} | own, 0, probe) for own in runs]
+            rows.append([name, spread(found, "upright"), spread(found), _cost(found)])
+        return markdown("Error in poses that training lacks (%)", rows)
 
-    def clean(self) -> str:
-        """Clean error, the ranges behind it, and what the pseudo-negatives add."""
-        errors = [["Labels", "`itn`", "`itn_ng`", "Tuned `augment`", "Ratio", "RandAugment"]]
-        costs = [["Labels", *errors[0][1:4], "RandAugment", "Its factor"]]
-        aurocs = [["Labels", "`itn`'s critic", "`itn`'s softmax", "`itn_ng`'s softmax"]]
-        ranges: list[list[str]] = []
-        for name, flags in self.sets.items():
-            itn = self._itn(flags)
-            seconds = round(float(np.mean([result["seconds"] for result in itn])))
-            probe, tuned = foreign_aurocs(self.foreign[flags["data"]]), self._tuned_ranges(name)
-            itn_ng, augment = (
-                [self.lab.train({**own, "seed": seed}, seconds, probe) for seed in _SEEDS]
-                for own in (flags | {"method": "itn_ng"}, tuned)
+    def few_labels(self) -> str:
+        rows = [["Labels", "Error", "Cost"]]
+        for each in (5, 55):
+            found = self._seeds(self.mnist | {"per_class": each})
+            rows.append([f"MNIST, {10 * each}", spread(found), _cost(found)])
+        return markdown("The default method (%)", rows)
+
+    def peers(self) -> str:
+        """Against tuned augmentation, which is told to mirror, and against RandAugment."""
+        flags: dict[str, Any] = {"data": str(self.data / "cifar10-*.npz"), "per_class": 250}
+        found = {"Learned ranges": self._seeds(flags)}
+        seconds = round(_mean(found["Learned ranges"], "seconds"))
+        tuned, tuning = flags | {"method": "augment", "mirror_share": 0.5}, {"validation": 0.1}
+
+        def search() -> Result:
+            trials = itn_tf.tune_classifier(
+                **tuned | tuning,
+                out=self.lab.folder / "tuning",
+                steps=2 * _STEPS // 3,
+                max_trials=_TRIALS,
+                search=_SEARCH,
             )
-            tuning = flags | {"validation": 0.1}
-            factor = min(_FACTORS, key=lambda f: self.lab.peer(tuning, f, seconds / 2)["error"])
-            peer = [self.lab.peer(flags | {"seed": seed}, factor, seconds) for seed in _SEEDS]
-            ratio = f"{_mean(itn, 'error') / _mean(augment, 'error'):.2f}"
-            errors.append([name, *map(spread, (itn, itn_ng, augment)), ratio, spread(peer)])
-            costs.append([name, *map(_cost, (itn, itn_ng, augment, peer)), str(factor)])
-            columns = (itn, "critic_auroc"), (itn, "softmax_auroc"), (itn_ng, "softmax_auroc")
-            aurocs.append([name, *(spread(*column, digits=1) for column in columns)])
-            ranges = ranges or [["Labels", "", *itn[0]["ranges"]]]
-            for label, used in (("learned", itn[0]["ranges"]), ("tuned", augment[0]["ranges"])):
-                values = (f"{used[flag]:.3g}" if flag in used else "" for flag in ranges[0][2:])
-                ranges.append([name, label, *values])
-        titles = (
-            "Clean error (%)",
-            "Steps and time",
-            "Ranges, seed 0",
-            "AUROC on foreign images (%)",
-        )
-        return "\n".join(map(markdown, titles, (errors, costs, ranges, aurocs)))
+            return trials[0]
 
-    def worst(self) -> str:
-        """Errors under warps, when both methods are told their range."""
-        rows = [["Labels", "Method", "Clean", "Average warp", "Worst warp", "Ratio", "Cost"]]
-        probe = errors_under(_STATED)
-        for name, flags in self.sets.items():
-            own, seeds = flags | _STATED, _SEEDS if name == "MNIST, 550" else _SEEDS[:1]
-            itn = [self.lab.train(own | {"seed": s, "steps": self.steps}, 0, probe) for s in seeds]
-            seconds, found = round(_mean(itn, "seconds")), {"`itn`": itn}
-            rivals = {"`augment`": own}
-            if name == "MNIST, 550":
-                rivals["`augment`, as wide as `itn`"] = own | itn[0]["ranges"]
-            for label, rival in rivals.items():
-                rival = rival | {"method": "augment"}
-                found[label] = [self.lab.train(rival | {"seed": s}, seconds, probe) for s in seeds]
-            for label, results in found.items():
-                ratio = _mean(results, "worst_warp_error")
-                ratio /= _mean(found["`augment`"], "worst_warp_error")
-                kinds = "error", "average_warp_error", "worst_warp_error"
-                cells = [spread(results, kind) for kind in kinds]
-                rows.append([name, label, *cells, f"{ratio:.2f}", _cost(results)])
-        return markdown("Error under stated warps (%)", rows)
+        best = self.lab.kept(search, "tuned", tuned)["flags"]
+        found["Tuned `augment`"] = self._seeds(tuned | best, seconds)
+        factor = min(_FACTORS, key=lambda f: self.lab.peer(flags | tuning, f, seconds / 2)["error"])
+        found["RandAugment"] = [self.lab.peer(flags | {"seed": s}, factor, seconds) for s in _SEEDS]
+        rows = [[name, spread(own), _cost(own)] for name, own in found.items()]
+        return markdown("CIFAR-10 from 2,500 labels (%)", [["Method", "Error", "Cost"], *rows])
+
+    def ablation(self) -> str:
+        """On eight classes; the other two are the unseen ones."""
+        rows = [["Labels", "Parts", "Clean", "Average warp", "Worst warp", "AUROC", "Critic's"]]
+        rows[0].append("Cost")
+        for name, each in {"mnist": 55, "svhn": 100}.items():
+            known, unseen = self._without_two_classes(name)
+            warps, aurocs = errors_under(_TESTED), unseen_aurocs(unseen)
+            for parts, flags in _ABLATED.items():
+                own = {"data": known, "per_class": each, **flags}
+                found = self._seeds(own, _SECONDS, lambda *a: warps(*a) | aurocs(*a))  # noqa: B023
+                kinds = _UNDER_WARPS | {"softmax_auroc": 1, "critic_auroc": 1}
+                cells = [spread(found, *kind) for kind in kinds.items()]
+                rows.append([f"{name.upper()}, {8 * each}", parts, *cells, _cost(found)])
+        return markdown("Each part, at equal time (%)", rows)
+
+    def adversaries(self) -> str:
+        """In the ranges that are tested, and no wider."""
+        rows = [["Adversary", "Clean", "Average warp", "Worst warp", "Cost"]]
+        flags = self.mnist | _TESTED | {"per_class": 55, "method": "augment"}
+        for adversary in ("none", "network", "gradient"):
+            found = self._seeds(flags | {"adversary": adversary}, _SECONDS, errors_under(_TESTED))
+            cells = [spread(found, *kind) for kind in _UNDER_WARPS.items()]
+            rows.append([f"`{adversary}`", *cells, _cost(found)])
+        return markdown("Adversaries in stated ranges (%)", rows)
+
+    def _seeds(self, flags: Flags, seconds: float = 0, probe: Any = None) -> list[Result]:
+        return [self.lab.train({**flags, "seed": seed}, seconds, probe) for seed in _SEEDS]
+
+    def _without_two_classes(self, name: str) -> tuple[str, str]:
+        arrays, paths = np.load(self.data / f"{name}.npz"), []
+        unseen = np.random.default_rng(0).permutation(10)[:2]
+        for is_unseen in (False, True):
+            paths.append(self.lab.folder / f"{name}_{'unseen' if is_unseen else 'known'}.npz")
+            kept: dict[str, np.ndarray] = {}
+            for split in ("test",) if is_unseen else ("train", "test"):
+                rows = np.isin(arrays[f"y_{split}"].ravel(), unseen) == is_unseen
+                kept |= {f"{part}_{split}": arrays[f"{part}_{split}"][rows] for part in "xy"}
+            with replacing(paths[-1]) as draft:
+                np.savez(draft, allow_pickle=False, **kept)
+        return str(paths[0]), str(paths[1])
 
 
 def _mean(results: list[Result], name: str) -> float:
@@ -115,4 +128,4 @@ def _mean(results: list[Result], name: str) -> float:
 
 
 def _cost(results: list[Result]) -> str:
-    return f"{_mean(results, 'steps'):,.0f} in {_mean(results, 'seconds'):.0f} s"
+    return f"{_mean(results, 'steps'):,.0f} steps in {_mean(results, 'seconds'):.0f} s"

@@ -1,4 +1,4 @@
-"""Tables 1 to 8 and Figures 2 to 5 of Zhao et al., with every method given the same wall time."""
+"""Tables 1 to 8 and Figures 2 to 5 of Zhao et al., with every method given the same steps."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 from experiments import Flags, Lab, Probe, Result, errors_on, markdown, spread
-from make_affnist import make_affnist, padded
+from make_affnist import affnist_sources, padded
 
 import itn_tf
 from itn_tf.cli import parse_flags
@@ -18,15 +18,15 @@ from itn_tf.data.sources import read_source
 from itn_tf.evaluation.test_sets import make_test_set
 from itn_tf.files import replacing
 from itn_tf.introspection.introspector import WassersteinIntrospector
-from itn_tf.introspection.langevin import gaussian_starts, langevin
+from itn_tf.introspection.langevin import gaussian_starts, langevin, stop_scores
 from itn_tf.introspection.model import ITN
 from itn_tf.introspection.settings import NegativeSettings
 from itn_tf.runs.report import Panel, grid_png, plots_png
 from itn_tf.training.settings import TrainSettings
 
-CONFIGS = Path(__file__).parents[1] / "configs"
+CONFIGS = Path(__file__).parents[2] / "configs"
 _METHODS = ("augment", "dcgan", "wgan_gp", "icn", "winn", "itn")
-_THRESHOLDS = (1e-3, 1e-2, 1e-1, 1.0, 3.0)
+_THRESHOLDS = (1e-3, 5e-3, 1e-2, 5e-2, 1e-1)  # The paper's.
 # The paper's errors for those methods, each with data augmentation.
 _PAPER = {
     "MNIST → affNIST-style": (40.74, 38.51, 36.29, 35.79, 33.53, 21.31),
@@ -48,8 +48,8 @@ _PAPER_3 = {
     "`itn`, V2": (9.41, 34.37, 45.26, 56.95),
 }
 _PAPER_8 = {"itn_ng": (0.49, 1.45, 33.02), "itn": (0.47, 1.42, 31.67)}
-# Seconds for a run at scale 1: B-CNN at 28 or 32 pixels, at 40 or 42, and ResNet-32.
-_SMALL, _LARGE, _DEEP = 15, 32, 40
+# Steps at a scale of 1: for B-CNN on a few labels, on many, and for ResNet-32.
+_SMALL, _LARGE, _DEEP = 1500, 3000, 2500
 
 
 def config(name: str) -> dict[str, Any]:
@@ -69,26 +69,19 @@ class Paper:
         self.cifar = {"data": str(data / "cifar10-*.npz")}
         self.svhn = {"data": str(data / "svhn.npz")}
 
-    def _runs(
-        self, flags: Flags, seconds: float, probe: Probe | None = None, curve: bool = False
-    ) -> list[Result]:
-        is_dear = seconds != _SMALL and "affnist_style_test" not in flags["data"]
-        seeds = self.seeds[: max(1, len(self.seeds) // 2)] if is_dear else self.seeds
-        time = self.scale * seconds
-        return [self.lab.train({**flags, "seed": seed}, time, probe, curve) for seed in seeds]
+    def _runs(self, flags: Flags, steps: int, probe: Probe | None = None) -> list[Result]:
+        own = {"method": "itn", **flags, "steps": max(10, round(self.scale * steps))}
+        return [self.lab.train(own | {"seed": seed}, 0, probe) for seed in self.seeds]
 
-    def _column(self, flags: Flags, seconds: float) -> dict[str, list[Result]]:
+    def _column(self, flags: Flags, steps: int) -> dict[str, list[Result]]:
         """As in the paper, the baselines draw uniformly from the ranges that ITN used."""
-        itn = self._runs(flags, seconds)
-        shared = {**flags, **itn[0].get("ranges", {})}
-        return {m: self._runs(shared | {"method": m}, seconds) for m in _METHODS[:-1]} | {
-            "itn": itn
-        }
+        baselines = {m: {"method": m, "range_search": "on"} for m in _METHODS[:-1]}
+        return {m: self._runs({**flags, **baselines.get(m, {})}, steps) for m in _METHODS}
 
-    def _table(self, title: str, columns: Mapping[str, Flags], seconds: float) -> str:
+    def _table(self, title: str, columns: Mapping[str, Flags], steps: int) -> str:
         rows = [["Method"], *([f"`{method}`"] for method in _METHODS)]
         for name, flags in columns.items():
-            self._add(rows, name, self._column(flags, seconds))
+            self._add(rows, name, self._column(flags, steps))
         return markdown(title, rows)
 
     def _add(self, rows: list[list[str]], name: str, found: Mapping[str, list[Result]]) -> None:
@@ -97,18 +90,19 @@ class Paper:
             row += [spread(found[method]) if found else "not run", f"{theirs:.2f}"]
 
     def _affnist(self, warp_training: bool) -> Flags:
-        path = self.lab.folder / f"affnist_style_{'all' if warp_training else 'test'}.npz"
-        if not path.exists():
-            make_affnist(self.mnist["data"], path, warp_training)
-        return {"data": str(path)} | ({} if warp_training else config("affnist_style"))
+        return {"data": affnist_sources(self.mnist["data"], self.lab.folder)[2 * warp_training]}
 
     def table_1(self) -> str:
         return self._table("Table 1", {"MNIST → affNIST-style": self._affnist(False)}, _LARGE)
 
     def table_2(self) -> str:
-        labels = {"0.1%": 50, "1%": 550, "10%": 5500, "25%": 13750}
-        columns = {name: self.mnist | config(f"mnist_{count}") for name, count in labels.items()}
+        columns = {"0.1%": self.mnist | config("mnist_50"), "1%": self.mnist | config("mnist_550")}
         return self._table("Table 2: parts of MNIST", columns, _SMALL)
+
+    def table_2_more(self) -> str:
+        labels = {"10%": 5500, "25%": 13750}
+        columns = {name: self.mnist | config(f"mnist_{count}") for name, count in labels.items()}
+        return self._table("Table 2: larger parts of MNIST", columns, _LARGE)
 
     def table_3(self) -> str:
         placed = {"standard_shift": 7, "max_deformation": 1.2, "max_shift": 0.0}
@@ -143,7 +137,7 @@ class Paper:
 
     def table_4(self) -> str:
         rows = [["Method"], *([f"`{method}`"] for method in _METHODS)]
-        self._add(rows, "MNIST", self._column(self.mnist, _SMALL))
+        self._add(rows, "MNIST", self._column(self.mnist, _LARGE))
         self._add(rows, "affNIST-style", self._column(self._affnist(True), _LARGE))
         return markdown("Table 4", rows)
 
@@ -163,9 +157,10 @@ class Paper:
     def table_7(self) -> str:
         trials = itn_tf.tune_classifier(
             **self.mnist,
+            method="itn",
             out=self.lab.folder / "tuning" / "threshold",
             validation=0.1,
-            steps=max(10, round(600 * self.scale)),
+            steps=max(10, round(_SMALL * self.scale)),
             tuner="random",
             max_trials=5,
             search="update_threshold:0.001:0.1",
@@ -177,24 +172,24 @@ class Paper:
 
     def table_8(self) -> str:
         columns = {
-            "MNIST": (self.mnist, _SMALL),
-            "affNIST-style": (self._affnist(True), _LARGE),
-            "MNIST → affNIST-style": (self._affnist(False), _LARGE),
+            "MNIST": self.mnist,
+            "affNIST-style": self._affnist(True),
+            "MNIST → affNIST-style": self._affnist(False),
         }
         rows = [["Method", *(cell for name in columns for cell in (name, "Paper"))]]
         for method, paper in _PAPER_8.items():
-            own = {} if method == "itn" else {"method": method}
             rows.append([f"`{method}`"])
-            for (flags, seconds), theirs in zip(columns.values(), paper, strict=True):
-                rows[-1] += [spread(self._runs({**flags, **own}, seconds)), f"{theirs:.2f}"]
+            for flags, theirs in zip(columns.values(), paper, strict=True):
+                found = self._runs({**flags, "method": method}, _LARGE)
+                rows[-1] += [spread(found), f"{theirs:.2f}"]
         return markdown("Table 8", rows)
 
     def figures(self) -> str:
-        time = 2 * _SMALL * self.scale
-        itn = self.lab.train(self.mnist, time, _at_thresholds, curve=True)
-        gan = self.lab.train(self.mnist | {"method": "ac_gatn"}, time, curve=True)
+        length = {"method": "itn", "steps": max(10, round(self.scale * _SMALL))}
+        itn = self.lab.train(self.mnist | length, 0, _at_thresholds, curve=True)
+        gan = self.lab.train(self.mnist | length | {"method": "ac_gatn"}, curve=True)
         others = self._runs(self._affnist(True), _LARGE)[:1]
-        others += [self.lab.train(flags, time) for flags in (self.svhn, self.cifar)]
+        others += [self.lab.train(flags | length) for flags in (self.svhn, self.cifar)]
         self._save("figure2", _rows([result["samples"][-1] for result in (itn, *others)]))
 
         curves = {"itn": itn["curve"], "ac_gatn": gan["curve"]}
@@ -217,10 +212,11 @@ def _at_thresholds(model: ITN, test: Labelled) -> Result:
     assert isinstance(model.source, WassersteinIntrospector)
     critic, seed = partial(model.source.scores, model.classifier), tf.constant([0, 0])
     positives = centred(test.images[:64])
-    starts, targets = gaussian_starts(positives, 10, seed), tf.reduce_mean(critic(positives))
-    chains = partial(langevin, critic, starts, tf.fill([10], targets), seed=seed)
-    slow = partial(NegativeSettings, langevin_steps=100, langevin_step_size=0.01)
-    rows = [as_pixels(chains(slow(update_threshold=t))[0]).tolist() for t in _THRESHOLDS]
+    starts, target = gaussian_starts(positives, 10, seed), tf.reduce_mean(critic(positives))
+    settings, rows = NegativeSettings(langevin_steps=24), []  # As long as three rounds.
+    for threshold in _THRESHOLDS:
+        stops = stop_scores(tf.fill([10], target), tf.reduce_mean(critic(starts)), threshold)
+        rows.append(as_pixels(langevin(critic, starts, stops, settings, seed)[0]).tolist())
     return {"at_thresholds": rows}
 
 

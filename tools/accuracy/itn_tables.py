@@ -2,7 +2,7 @@
 
 python tools/accuracy/itn_tables.py --data=FOLDER --out=runs/itn
 
-It resumes. Processes on cores of their own may share one --out, if each has other --parts.
+It resumes. Processes on cores of their own may share one --out, and then share the runs.
 """
 
 from pathlib import Path
@@ -11,16 +11,17 @@ from itn_tf.cli import run_command
 from itn_tf.files import write_text
 from itn_tf.settings import REQUIRED, Settings, setting
 
-PARTS = ("clean", "worst", *(f"table_{number}" for number in range(1, 9)), "figures")
-_MINUTES = 180
+REPORTED: tuple[str, ...] = ("poses", "few_labels", "peers", "ablation", "adversaries", "figures")
+REPORTED += ("table_1", "table_2", "table_8")
+PARTS = (*REPORTED, "table_2_more", *(f"table_{number}" for number in range(3, 8)))
 
 
 class TableSettings(Settings):
     data: str = setting(REQUIRED, "A folder with the files that docs/results.md lists.")
     out: str = setting(REQUIRED, "The folder for results, tables and figures.")
-    minutes: float = setting(_MINUTES, "About how long all parts take on one core.")
-    seeds: int = setting(1, "Seeds for the paper's tables; its dearer columns take half.", least=1)
-    parts: tuple[str, ...] = setting(PARTS, "What to make.", choices=PARTS)
+    length: float = setting(1.0, "Multiplies the steps of the paper's tables.")
+    seeds: int = setting(3, "Seeds for the paper's tables.", least=1)
+    parts: tuple[str, ...] = setting(REPORTED, "What to make.", choices=PARTS)
 
 
 def main(settings: TableSettings) -> None:
@@ -29,10 +30,10 @@ def main(settings: TableSettings) -> None:
     from itn_paper import Paper
 
     lab, data = Lab(Path(settings.out).absolute()), Path(settings.data).absolute()
-    scale = settings.minutes / _MINUTES
-    claims, paper = Claims(lab, data, scale), Paper(lab, data, scale, settings.seeds)
+    claims, paper = Claims(lab, data), Paper(lab, data, settings.length, settings.seeds)
     for part in settings.parts:
         text = getattr(claims if hasattr(claims, part) else paper, part)()
+        text += f"\nMade by commit {', '.join(sorted(lab.commits))}.\n"
         write_text(lab.folder / f"{part}.md", text)
         print(text, flush=True)
 

@@ -37,5 +37,17 @@ def make_affnist(source: str, target: Path, warp_training: bool = False) -> None
         )
 
 
+def affnist_sources(mnist: str, folder: Path) -> tuple[str, str, str]:
+    """Files: MNIST → affNIST-style, upright test digits in its frame, and affNIST-style alone."""
+    warped, upright, both = (folder / f"affnist_{name}.npz" for name in ("test", "none", "all"))
+    if not both.exists():
+        make_affnist(mnist, warped)
+        with replacing(upright) as draft:
+            digits = np.load(mnist)
+            np.savez(draft, x_test=padded(digits["x_test"], 40), y_test=digits["y_test"])
+        make_affnist(mnist, both, warp_training=True)
+    return str(warped), str(upright), str(both)
+
+
 if __name__ == "__main__":
     make_affnist(sys.argv[1], Path(sys.argv[2]))

@@ -43,7 +43,9 @@ def discriminator_network(shape: Shape, normalised: bool) -> keras.Model:
     for depth, width in enumerate((16, 32, 32)):
         norm = [layers.BatchNormalization()] if normalised and depth else []
         stack += [layers.Conv2D(width, 4, 2, "same"), *norm, layers.LeakyReLU(0.2)]
-    return keras.Sequential([*stack, layers.Flatten(), layers.Dense(1)], name="discriminator")
+    return keras.Sequential(
+        [*stack, layers.Flatten(), layers.Dense(1, dtype="float32")], name="discriminator"
+    )
 
 
 class GAN(Source):
@@ -75,7 +77,7 @@ class GAN(Source):
     def _generate(self, labels: tf.Tensor, seed: tf.Tensor, training: bool) -> tf.Tensor:
         noise = tf.random.stateless_normal([labels.shape[0], _NOISE], seed)
         code = float(self.conditional) * _CODE * tf.one_hot(labels, self.classes)
-        return self.generator(tf.concat([noise, code], 1), training=training)
+        return tf.cast(self.generator(tf.concat([noise, code], 1), training=training), "float32")
 
     def _objectives(self, real: tf.Tensor, fake: tf.Tensor, seed: tf.Tensor) -> list[tf.Tensor]:
         """The generator's loss and the discriminator's, for each image."""
@@ -97,7 +99,9 @@ class GAN(Source):
             generator_loss, discriminator_loss = map(tf.reduce_mean, pair)
             logits = classifier.logits(fake)
             if self.conditional:
-                loss = tf.reduce_mean(losses.classification_loss(logits, labels))
+                loss = tf.reduce_mean(
+                    losses.classification_loss(logits, tf.one_hot(labels, self.classes))
+                )
                 generator_loss += loss
             else:
                 loss = tf.reduce_mean(losses.rejection_loss(tf.reduce_max(logits, 1)))
@@ -127,7 +131,8 @@ class WassersteinGAN(GAN):
 
         mix = tf.random.stateless_uniform([self.settings.chains], seed)
         penalty, fake_scores = losses.gradient_penalty(critic, real, fake, mix), critic(fake)
-        return [-fake_scores, losses.critic_loss(critic(real), fake_scores, penalty, self.settings)]
+        loss = losses.critic_loss(critic(real), fake_scores, self.settings)
+        return [-fake_scores, loss + self.settings.gradient_penalty * penalty]
 
 
 class ConditionalGAN(WassersteinGAN):

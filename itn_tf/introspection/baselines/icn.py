@@ -1,5 +1,7 @@
 """Introspective convolutional networks (Jin, Lazarow and Tu)."""
 
+from functools import partial
+
 import tensorflow as tf
 
 from itn_tf.heads.classifier import Classifier
@@ -12,16 +14,21 @@ class ClassIntrospector(Introspector):
 
     logs = ("negative_loss", "arrived")
 
+    def loss(
+        self, classifier: Classifier, real: tf.Tensor, fake: tf.Tensor, slots: tf.Tensor
+    ) -> tf.Tensor:
+        each = losses.rejection_loss(_own_logits(classifier, slots, fake))
+        return self.settings.negative_weight * each
+
     def round(self, classifier: Classifier, positives: tf.Tensor, seed: tf.Tensor) -> Round:
-        classes = self.pool.slots() % len(classifier.class_names)
-
-        def own_logits(images: tf.Tensor) -> tf.Tensor:
-            return tf.gather(classifier.logits(images), classes, batch_dims=1)
-
+        critic = partial(_own_logits, classifier, self.pool.slots())
         score = tf.reduce_mean(tf.reduce_max(classifier.logits(self.some(positives)), 1))
-        fake, arrived = self.advance(own_logits, positives, score, seed)
-        with tf.GradientTape() as tape:
-            loss = tf.reduce_mean(losses.rejection_loss(own_logits(fake)))
-            objective = self.settings.negatives_every * self.settings.negative_weight * loss
-        gradients = self.gradients(tape, objective, classifier)
-        return Round(gradients, fake, score, {"negative_loss": loss, "arrived": arrived})
+        fake, arrived = self.advance(critic, positives, score, seed)
+        loss = tf.reduce_mean(losses.rejection_loss(critic(fake)))
+        logs = {"negative_loss": loss, "arrived": arrived}
+        return Round(self.no_gradients(classifier), fake, score, logs)
+
+
+def _own_logits(classifier: Classifier, slots: tf.Tensor, images: tf.Tensor) -> tf.Tensor:
+    """The slots of the pool belong to the classes in turn."""
+    return tf.gather(classifier.logits(images), slots % len(classifier.class_names), batch_dims=1)

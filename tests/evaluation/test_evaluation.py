@@ -3,8 +3,12 @@ import json
 import numpy as np
 import pytest
 
-from itn_tf import UserError, evaluate_model
+from itn_tf import UserError, evaluate_model, load_classifier
+from itn_tf.data.labelled import Labelled
+from itn_tf.evaluation.claims import check_claims, verdict
 from itn_tf.evaluation.test_sets import make_test_set
+from itn_tf.warps.policy import WarpPolicy
+from itn_tf.warps.settings import WarpSettings
 from tests.helpers import write_digits
 
 
@@ -16,6 +20,8 @@ def test_errors_grow_with_the_warps(trained_run, tmp_path):
         == json.loads((trained_run / "metrics.json").read_text())["test_error"]
     )
     assert metrics["clean_error"] < metrics["average_warp_error"] < metrics["worst_warp_error"]
+    claim = metrics["claims"]["max_rotation"]
+    assert claim["claim"].startswith("turns of ±") and claim["errors"][-1] > claim["errors"][0]
     rotation = metrics["sweep_errors"]["rotation"]
     assert min(rotation[0], rotation[-1]) > 0.5 > 0.25 > rotation[4]
     assert (tmp_path / "report.html").read_text().count("<img") > 21
@@ -29,6 +35,18 @@ def test_errors_grow_with_the_warps(trained_run, tmp_path):
     assert low < metrics["recall"]["0"]["recall"] <= high < low + 0.15
     with pytest.raises(UserError, match="holds another evaluation"):
         evaluate_model(out=tmp_path, **flags)
+
+
+def test_a_claim_holds_only_if_the_model_withstands_it(trained_run, digits):
+    model = load_classifier(trained_run).probabilities
+    data = Labelled(digits["x_test"][:200], digits["y_test"][:200], tuple("0123456789"))
+    ranges = WarpSettings(warp="affine,mirror", max_rotation=120, max_shear=0.05, mirror_share=0.5)
+    checked = check_claims(model, data, WarpPolicy(ranges), 0)
+    holds = [checked[name]["holds"] for name in ("max_rotation", "max_shear", "mirror_share")]
+    assert holds == [False, True, False] and "not those of turns" in verdict(checked)
+    assert checked["max_rotation"]["strengths"] == [0, 0.5, 1, 1.5]  # The next is past a half turn.
+    limited = tuple((name, {"rotation": 0.02}) for name in data.class_names)
+    assert check_claims(model, data, WarpPolicy(ranges, limited), 0)["max_rotation"]["holds"]
 
 
 def test_with_no_range_all_errors_agree_and_classes_match_by_name(trained_run, digits, tmp_path):

@@ -4,9 +4,10 @@ from scipy.special import softmax
 
 from itn_tf.data.labelled import Labelled
 from itn_tf.heads.calibration import calibrate
-from itn_tf.heads.familiarity import familiarity, familiarity_scores
+from itn_tf.heads.critic import critic_scores, fit_critic
+from itn_tf.heads.familiarity import familiarity, familiarity_scores, fit_familiarity
 from itn_tf.heads.statistics import ClassStatistics
-from itn_tf.heads.whitened_means import USUAL_SCALE
+from itn_tf.heads.whitened_means import USUAL_SCALE, WhitenedMeans
 
 
 def pictures(labels, first=0, names="abcde"):
@@ -31,17 +32,46 @@ def world(seed, classes=25, size=24):
 def test_whitened_means_see_through_noise_and_familiarity_is_uniform_on_known_classes(seed):
     draw, labels = world(seed), np.arange(1000) % 5
     statistics = ClassStatistics().with_pictures(pictures(labels), draw(labels)[None])
-    (held, rows), head = statistics.held_out_cosines, statistics.whitened_means()
-    cosines, reference = head.logits(draw(labels)), familiarity_scores(held)
+    held, rows = statistics.held_out_cosines, statistics.queries
+    head, reference = fit_familiarity(statistics)
+    cosines = head.logits(draw(labels))
+
+    def familiar(x):
+        return familiarity(familiarity_scores(head, x, head.logits(x)), reference)
+
     accuracy, scale = (
         np.mean(cosines.argmax(1) == labels),
         calibrate(held, rows["label"], USUAL_SCALE),
     )
     assert accuracy > 0.9
     assert softmax(scale * cosines, 1).max(1).mean() == pytest.approx(accuracy, abs=0.03)
-    shares = np.quantile(familiarity(cosines, reference), [0.1, 0.5, 0.9])
+    shares = np.quantile(familiar(draw(labels)), [0.1, 0.5, 0.9])
     np.testing.assert_allclose(shares, [0.1, 0.5, 0.9], atol=0.06)
-    assert familiarity(head.logits(draw(np.arange(200) % 20 + 5)), reference).mean() < 0.2
+    assert familiar(draw(np.arange(200) % 20 + 5)).mean() < 0.2
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_stranger_off_the_known_axes_is_explained_less(seed):
+    random, labels = np.random.default_rng(seed), np.arange(100) % 4
+    means, axes = random.normal(size=(4, 400)), random.normal(size=(2, 20, 400)) / 4
+
+    def draw(kind):
+        return (means[labels] + random.normal(size=(100, 20)) @ axes[kind]).astype("f")
+
+    statistics = ClassStatistics().with_pictures(pictures(labels, names="abcd"), draw(0)[None])
+    head, _ = fit_familiarity(statistics)
+    known, strange = (head.terms(draw(kind))[0] for kind in (0, 1))
+    assert known.min() > strange.max()
+    assert type(fit_familiarity(statistics.subset(np.arange(100) < 20))[0]) is WhitenedMeans
+
+
+def test_the_critic_scores_points_like_its_own_above_those_between_them():
+    random = np.random.default_rng(0)
+    centres = random.normal(size=(6, 16))
+    train, near = (centres[np.arange(120) % 6] + random.normal(0, 0.2, (2, 120, 16))).astype("f")
+    weights = fit_critic(train)
+    between = critic_scores(near + np.roll(near, 1, 0), *weights)
+    assert np.quantile(critic_scores(near, *weights), 0.1) > np.quantile(between, 0.9)
 
 
 @pytest.mark.parametrize("count", [15, 60])
@@ -62,7 +92,7 @@ def test_a_held_out_picture_is_scored_without_any_of_its_views():
     views = random.normal(size=(1, 200, 500)) + random.normal(0, 0.01, (3, 200, 500))
     statistics = ClassStatistics().with_pictures(pictures(labels, names="ab"), views)
     statistics = statistics.with_pictures(pictures([2], 200, "abc"), views[:, :1] + 1)
-    cosines, rows = statistics.held_out_cosines
+    cosines, rows = statistics.held_out_cosines, statistics.queries
     assert list(rows["label"]) == list(labels)  # A class of one has no other to be told by.
     assert np.mean(cosines.argmax(1) == labels) < 0.7  # The labels are noise.
     assert np.mean(statistics.whitened_means().logits(views[0]).argmax(1) == labels) > 0.95

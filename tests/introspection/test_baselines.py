@@ -1,3 +1,5 @@
+import re
+
 import keras
 import numpy as np
 import pytest
@@ -8,8 +10,10 @@ from itn_tf.cli import parse_flags
 from itn_tf.data.pixels import centred
 from itn_tf.files import read_arrays
 from itn_tf.introspection.negatives import Positives
+from itn_tf.introspection.settings import ITNSettings
 from itn_tf.runs.checkpoint import variables_of
 from itn_tf.training.settings import TrainSettings
+from itn_tf.warps.settings import WarpSettings
 from tests.helpers import ROOT, tiny_backbone
 
 
@@ -35,6 +39,13 @@ def test_each_baseline_learns_digits_and_learns_from_its_own_images(digits, meth
 def positives(images):
     given = Positives(centred(images[:8]), tf.constant(1.0))
     return given, tf.constant(0, tf.int64), tf.constant([1, 2])
+
+
+def test_the_literal_flagfile_leaves_no_setting_of_the_method_to_a_default():
+    stated = re.findall(r"^--(\w+)", (ROOT / "configs/paper_literal.flags").read_text(), re.M)
+    unused = {"seed", "range_margin", "inversion_delay", "negative_weight", "generator_rate"}
+    unused |= {field.name for field in WarpSettings.declared()}  # Of the other families.
+    assert {field.name for field in ITNSettings.declared()} - unused <= set(stated)
 
 
 def test_the_papers_literal_settings_train(small_npz, tmp_path):

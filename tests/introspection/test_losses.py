@@ -15,17 +15,22 @@ def test_classifier_losses_agree_with_numpy(seed):
     norms = np.linalg.norm(features, axis=1) ** 2
     residuals = np.linalg.norm(softmax(logits, 1) - np.eye(5)[labels], axis=1) ** 2
     targets = 0.8 * np.eye(5)[labels] + 0.04
+    one_hot, soft = np.eye(5, dtype="f")[labels], softmax(features[:, :5], 1)
     for actual, expected in [
-        (losses.classification_loss(logits, labels), -log_softmax(logits, 1)[range(6), labels]),
+        (
+            losses.smoothed_loss(logits, tf.constant(soft), 0.2),
+            rel_entr(soft, softmax(logits, 1)).sum(1),
+        ),
+        (losses.classification_loss(logits, one_hot), -log_softmax(logits, 1)[range(6), labels]),
         (losses.rejection_loss(logits), np.log1p(np.exp(logits))),
         (losses.l2_loss(features), norms),
         (
-            losses.smoothed_loss(tf.constant(logits), labels, 0.2),
+            losses.smoothed_loss(logits, tf.constant(one_hot), 0.2),
             rel_entr(targets, softmax(logits, 1)).sum(1),
         ),
         (losses.drift_penalty(np.stack([features, 0 * features], 1)), norms / 2),
         (losses.drift_penalty(np.log([[[1.0], [2.0]]])), [1.5 - np.log(2)]),
-        (losses.sgm_loss(features, tf.constant(logits), labels), residuals * norms),
+        (losses.sgm_loss(features, tf.constant(logits), one_hot), residuals * norms),
     ]:
         np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-6)
 

@@ -9,9 +9,11 @@ from scipy.special import log_softmax
 from itn_tf import ITN, export_model
 from itn_tf.data.pixels import centred
 from itn_tf.introspection import losses
-from itn_tf.introspection.adversary import warp_amounts
+from itn_tf.introspection.adversary import ascended, warp_amounts
+from itn_tf.introspection.negatives import Positives
 from itn_tf.runs import replicas
 from itn_tf.runs.cluster import make_strategy
+from itn_tf.warps.policy import WarpPolicy
 from tests.helpers import tiny_backbone
 
 SEED = tf.constant([3, 4])
@@ -95,12 +97,15 @@ def test_a_round_descends_eq_8_at_points_between_positives_and_negatives(batch, 
         np.testing.assert_array_equal(before, after)
 
     critic = partial(model.source.scores, model.classifier)
+    with tf.GradientTape() as tape:
+        gap = tf.reduce_mean(model.source.loss(model.classifier, positives, result.negatives, None))
 
     def critic_loss():
         gap = np.mean(critic(result.negatives)) - np.mean(critic(positives))
         return gap + 10 * np.mean(penalty(critic, positives, result.negatives, seen["mix"]))
 
     kernel, gradient = model.source.head.kernel, result.gradients[-2]
+    gradient += tape.gradient(gap, kernel)
     direction, start, values = gradient / tf.norm(gradient), kernel.numpy(), []
     for sign in (1, -1):
         kernel.assign(start + sign * 1e-2 * direction)
@@ -129,7 +134,7 @@ def test_the_adversary_raises_the_loss_and_only_its_penalty_keeps_warps_varied(d
         def loss(model=model):
             warped, _ = model.transform(centred(images), SEED)
             logits = trained.classifier.head(trained.classifier.backbone(warped))
-            return np.mean(losses.classification_loss(logits, labels))
+            return np.mean(losses.classification_loss(logits, np.eye(10, dtype="f")[labels]))
 
         model.learn_ranges(images, labels)
         before = loss()
@@ -138,6 +143,66 @@ def test_the_adversary_raises_the_loss_and_only_its_penalty_keeps_warps_varied(d
         results[name] = loss() / before, np.mean(np.abs(amounts) > 0.99)
     assert results["default"][0] > 1.1 and results["default"][1] < 0.05
     assert results["literal"][1] > 0.5
+
+
+def test_every_step_learns_from_as_many_pseudo_negatives_as_there_are_chains(batch, monkeypatch):
+    model, counts = build(), []
+    loss = model.source.loss
+    monkeypatch.setattr(model.source, "loss", lambda *a: counts.append(len(a[2])) or loss(*a))
+    positives = Positives(centred(batch[0]), tf.constant(1.0))
+    updates = [model.source.update(model.classifier, positives, step, SEED) for step in range(3)]
+    assert counts == [8] * 3 and [bool(own.happened) for own in updates] == [True, False, False]
+    assert all(np.any(own.gradients[0]) for own in updates)
+
+
+def test_the_adversary_ascends_the_plain_cross_entropy_whatever_the_smoothing(batch):
+    moved = []
+    for smoothing in (0, 0.9):
+        still, plain = keras.optimizers.SGD(0.0), keras.optimizers.SGD(1.0)
+        model = build(still, plain, method="itn_ng", label_smoothing=smoothing)
+        model.train_on_batch(*batch)
+        moved.append(model.adversary.get_weights()[-1])
+    np.testing.assert_allclose(*moved, atol=1e-6)
+    assert np.abs(moved[0]).max() > 1e-4
+
+
+def test_the_gradient_adversary_raises_the_loss_within_the_same_ranges(digits, batch):
+    trained = build(keras.optimizers.Adam(3e-3), method="plain")
+    trained.fit(digits["x_train"][:1920], digits["y_train"][:1920], epochs=2, verbose=0)
+    found = {}
+    for adversary in ("none", "gradient"):
+        model = build(keras.optimizers.SGD(0.0), method="augment", adversary=adversary)
+        model.classifier.set_weights(trained.classifier.get_weights())
+        found[adversary] = model.train_on_batch(*batch, return_dict=True)["loss"]
+    assert found["gradient"] > 1.2 * found["none"]
+    moved = ascended(lambda x: x * [1, -1, 0], tf.constant([[0.5, 0.5, 0.5]]))
+    assert moved.numpy().tolist() == [[1, -0.5, 0.5]]
+
+
+@pytest.mark.parametrize(
+    ("flags", "parts"),
+    [
+        ({}, (True, "network", "critic")),
+        ({"range_search": "off"}, (False, "network", "critic")),
+        ({"adversary": "none"}, (True, "none", "critic")),
+        ({"method": "itn_ng"}, (True, "network", "")),
+        ({"method": "plain", "adversary": "network", "range_search": "on"}, (False, "none", "")),
+    ],
+)
+def test_each_part_is_switched_by_itself(flags, parts):
+    model = ITN(tiny_backbone(), 10, max_rotation=40, **flags)
+    assert model.parts[1:] == parts and bool(model.adversary) == (parts[1] == "network")
+    assert model.ranges.max_rotation in ({50} if parts[0] else {40, None})
+
+
+def test_learned_inversion_waits_and_stated_inversion_does_not(batch):
+    def loss(stated, **flags):
+        flags |= {"method": "augment", "warp": "lighting", "inversion_share": stated}
+        model = build(keras.optimizers.SGD(0.0), **flags)
+        model.use_policy(WarpPolicy(model.ranges.having(inversion_share=0.5)))
+        return model.train_on_batch(*batch, return_dict=True)["loss"]
+
+    assert loss(None) != loss(0.5) == loss(None, inversion_delay=0)
 
 
 def test_an_unbiased_adversary_draws_uniformly():
@@ -195,23 +260,12 @@ def test_two_replicas_take_the_steps_that_one_would_through_a_short_batch(batch,
     np.testing.assert_allclose(one.get_weights()[0], two.get_weights()[0], atol=1e-5)
 
 
-def test_labels_may_be_a_column_or_one_hot(batch):
-    images, labels = batch
-    forms = (labels, labels[:, None], np.eye(10)[labels])
-    assert (
-        len(
-            {
-                build(method="plain").evaluate(images, form, verbose=0, return_dict=True)["loss"]
-                for form in forms
-            }
-        )
-        == 1
-    )
-
-
 def test_pixels_from_0_to_1_and_labels_out_of_range_are_refused(batch):
     model, (images, labels) = build(method="plain"), batch
     with pytest.raises(tf.errors.InvalidArgumentError, match="Multiply 0-1 images by 255"):
         model.fit(images / 255, labels, verbose=0)
     with pytest.raises(tf.errors.InvalidArgumentError, match="from 0 to 9"):
         model.fit(images, labels + 1, verbose=0)
+    for predict in (model.predict, model.classifier):
+        with pytest.raises(tf.errors.InvalidArgumentError, match="Multiply 0-1 images by 255"):
+            predict(images / 255)

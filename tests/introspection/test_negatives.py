@@ -1,7 +1,8 @@
 import numpy as np
+import pytest
 import tensorflow as tf
 
-from itn_tf.introspection.langevin import gaussian_starts, langevin
+from itn_tf.introspection.langevin import gaussian_starts, langevin, stop_scores
 from itn_tf.introspection.pool import Pool
 from itn_tf.introspection.settings import NegativeSettings
 
@@ -23,12 +24,13 @@ def climb(targets, **settings):
 def test_each_chain_stops_on_its_own_at_its_target_or_at_the_cap():
     scores, arrived = climb([-1.0, 0.5, 1.0, 9.0], langevin_noise=0)
     assert arrived == [True, True, True, False]
-    np.testing.assert_allclose(scores, [0, 0.52, 1.02, 0.04 * 50.5], atol=0.021)
+    np.testing.assert_allclose(scores, [0, 0.5, 1, 0.04 * 50.5], atol=0.005)
 
 
-def test_a_larger_threshold_stops_chains_sooner():
-    strict, loose = (climb([1.0], update_threshold=t)[0][0] for t in (1e-3, 0.3))
-    assert 0.7 <= loose < 0.76 and strict >= 0.999
+@pytest.mark.parametrize("scale", [0.1, 1.0])
+def test_the_papers_thresholds_span_the_way_from_noise_at_any_scale_of_the_critic(scale):
+    stops = [float(stop_scores(tf.constant(scale), 0.0, t)) for t in (1e-3, 5e-2, 1e-1)]
+    np.testing.assert_allclose(climb(stops, langevin_noise=0)[0] / scale, [1, 0.55, 0.1], atol=0.05)
 
 
 def test_chains_get_noise_of_their_own():
@@ -58,7 +60,9 @@ def test_the_pool_keeps_the_newest_and_hands_out_the_oldest():
         )
         pool.record(tf.zeros((2, 1, 1, 1)), tf.constant(0.0), tf.constant(False))
     assert sorted(pool.samples().numpy().ravel()) == [4, 5, 6, 7, 8]
-    assert list(pool.starts(tf.zeros((3, 1, 1, 1)), SEED).numpy().ravel()) == [4, 5]
+    assert list(pool.starts(tf.zeros((2, 1, 1, 1)), SEED).numpy().ravel()) == [4, 5]
+    drawn = [pool.draw(tf.constant([0, i]))[0] for i in range(20)]
+    assert set(np.ravel(drawn)) == {4, 5, 6, 7, 8}
 
 
 def test_targets_follow_the_normal_fitted_to_the_recorded_scores():

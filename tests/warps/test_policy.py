@@ -7,13 +7,19 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from itn_tf import ITN
 from itn_tf.data.pixels import centred
-from itn_tf.warps.limits import class_limits
-from itn_tf.warps.policy import WarpPolicy, learn_policy
+from itn_tf.warps.claims import claims
+from itn_tf.warps.limits import ClassLimits
+from itn_tf.warps.policy import WarpPolicy
+from itn_tf.warps.search import RangeSearch
 from itn_tf.warps.settings import WarpSettings
 from tests.helpers import tiny_backbone
 
 ARROW = np.array([-1, 1, 0.55 + 0.4j, 1, 0.55 - 0.4j])
 each_seed = pytest.mark.parametrize("seed", range(5))
+
+
+def learn_policy(*arguments):
+    return RangeSearch(*arguments).for_training()
 
 
 def drawn(points, random, degrees=0):
@@ -83,9 +89,39 @@ def test_two_poses_of_one_shape_are_not_turned_into_each_other(seed):
     ]
     angles = np.where(labels < 2, 0, random.uniform(0, 360, len(labels)))
     images = np.stack([drawn(lines[c], random, a) for c, a in zip(labels, angles, strict=True)])
-    limits = class_limits(images, labels, WarpSettings(max_rotation=180), ["max_rotation"], seed)
-    first, second, *others = 180 * limits["rotation"]
-    assert 15 <= first == second < 45 and set(others) == {180}
+    limits = ClassLimits(images, labels, WarpSettings(max_rotation=180), ["max_rotation"], seed)
+    first, second, *others = limits.widest("max_rotation")
+    assert 15 <= first == second < 45 and set(others) == {np.inf}
+
+
+@pytest.mark.parametrize(("name", "change"), [("max_zoom", (0.65, 0)), ("max_shift", (1, 0.9))])
+def test_classes_that_differ_only_in_size_or_place_are_limited_and_no_others(name, change):
+    random, labels = np.random.default_rng(0), np.repeat(range(6), 20)
+    lines = [star(3), change[0] * star(3) + change[1], ARROW, 1j * ARROW, star(6), [-1, 1, 1j]]
+    images = []
+    for label in labels:
+        points = 16 + 16j + 8 * np.array(lines[label]) + complex(*random.normal(0, 0.4, 2))
+        ImageDraw.Draw(image := Image.new("L", (32, 32))).line(
+            [(p.real, p.imag) for p in points], 255, 2
+        )
+        images.append(np.asarray(image)[..., None])
+    policy = learn_policy(np.stack(images), labels, WarpSettings(warp="affine"), 0)
+    limited, most = policy.class_ranges(name), {"max_zoom": 1.25, "max_shift": 0.13}[name]
+    assert all(limited.get(own, policy.ranges.range(name)) < most for own in "01")
+    assert set(limited) <= set("01")
+
+
+def test_claims_name_the_limited_classes_and_two_policies_claim_what_both_cover():
+    still = {"max_shear": 0, "max_zoom": 1, "max_shift": 0, "warp": "affine,mirror"}
+    classes = ("6", {"rotation": 0.375}), ("9", {"rotation": 0.375, "mirror": 0}), ("1", {})
+    narrow = WarpPolicy(WarpSettings(max_rotation=40, mirror_share=0.5, **still), classes)
+    assert list(claims(narrow).values()) == [
+        "turns of ±40°, but ±15° for 6 and 9",
+        "mirroring, but not for 9",
+    ]
+    wide = WarpPolicy(WarpSettings(max_rotation=180, **still), (("1", {"rotation": 0.1}),))
+    both = narrow.within(wide)
+    assert claims(both) == {"max_rotation": "turns of ±40°, but ±15° for 6 and 9, ±18° for 1"}
 
 
 @each_seed
@@ -151,9 +187,3 @@ def test_itn_trains_within_the_limits_and_saving_keeps_them(tmp_path):
         warped, _ = model.transform(centred(images), tf.constant([0, 0]), given)
         is_mirrored = np.abs(warped - centred(images)).max((1, 2, 3)) > 0.1
         assert set(labels[is_mirrored]) == set(expected)
-
-
-def test_limits_can_be_left_out():
-    model = ITN(tiny_backbone(), 62, method="itn_ng", warp="mirror")
-    assert model.learn_ranges(*arrows(5, 60, each=10), per_class=False)["mirror_share"] == 0.5
-    assert not model.policy.limited()

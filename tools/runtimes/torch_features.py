@@ -21,14 +21,14 @@ CASES = {
 }
 
 
-def outputs(name: str, images: np.ndarray) -> dict[str, torch.Tensor]:
+def outputs(name: str, images: np.ndarray, dtype: torch.dtype) -> dict[str, torch.Tensor]:
     pixels = (images / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
-    x = torch.tensor(pixels).permute(0, 3, 1, 2)
+    x = torch.tensor(pixels, dtype=dtype).permute(0, 3, 1, 2)
     if name.startswith("timm/"):
         return {
-            "features": timm.create_model(f"hf_hub:{name}", True, num_classes=0).double().eval()(x)
+            "features": timm.create_model(f"hf_hub:{name}", True, num_classes=0).to(dtype).eval()(x)
         }
-    tokens = transformers.AutoModel.from_pretrained(name).double().eval()(x).last_hidden_state
+    tokens = transformers.AutoModel.from_pretrained(name).to(dtype).eval()(x).last_hidden_state
     return {"features": tokens[:, 0], "tokens": tokens[:, 1:]}
 
 
@@ -39,7 +39,9 @@ def main(folder: Path, out: Path) -> None:
         for height, width in sizes:
             images = np.array([picture.resize((width, height)) for picture in pictures])
             with torch.inference_mode():
-                found = {"images": images, **outputs(name, images)}
+                found = {"images": images, **outputs(name, images, torch.float64)}
+                rounded = outputs(name, images, torch.float32)
+            found |= {f"{key}_in_float32": values for key, values in rounded.items()}
             arrays |= {f"{name} {height}x{width} {key}": np.asarray(v) for key, v in found.items()}
     np.savez(out, allow_pickle=False, **arrays)
 

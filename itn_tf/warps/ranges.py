@@ -78,15 +78,19 @@ class Trials:
         good = (w for w, rise in rises.items() if rise.mean() <= max(clear, 1.5 * error(rise)))
         return min(good, key=lambda width: abs(width - usual))
 
-    def widest(self, most: float = math.inf) -> float:
-        """The widest that is free, up to `most`; or none if the proxy cannot tell."""
+    def widest(self, most: float = math.inf, dear: float = math.inf) -> float:
+        """The widest that is free, up to `most`; or none if the proxy cannot tell.
+
+        Args:
+            dear: beyond this width, the loss may rise less and less.
+        """
         rise, at_ends = (tolerance * self.skill for tolerance in self.proxy.tolerances)
         rise = min(rise, _RISE_NATS + _RISE_SHARE * self.best.mean())
         free = [
             width
             for width, (unwarped, ends) in self.losses.items()
             if width <= most
-            and np.mean(unwarped - self.best) <= rise
+            and np.mean(unwarped - self.best) * max(1, width / dear) ** 2 <= rise
             and np.mean(ends - self.best) <= at_ends
         ]
         return max(free) if free and self.can_tell else min(self.losses)

@@ -28,6 +28,8 @@ _WIDTHS = {
 }
 _MOST_FREE = {name: widths[-1] for name, widths in _WIDTHS.items()} | {"max_deformation": 0.6}
 _FEW_IMAGES = 2000  # A network passes over so few often enough to afford any deformation.
+# Neighbours hardly mind turns of any size, while a network must learn every angle anew.
+_DEAR = {"max_rotation": 30}
 # Images that the proxy cannot label leave a network few steps to spare.
 _CAUTIOUS = {"max_rotation": 10, "max_deformation": 0.3}
 # For a frozen network, each width is another pass over the pictures.
@@ -64,7 +66,7 @@ class RangeSearch:
         ranges = dict(self._safe)
         for name, trials in self._trials.items():
             most = _MOST_FREE[name] if len(self.labels) > _FEW_IMAGES else math.inf
-            ranges[name] = max(ranges[name], trials.widest(most))
+            ranges[name] = max(ranges[name], trials.widest(most, _DEAR.get(name, math.inf)))
         return self._policy(ranges)
 
     def for_frozen(self, proxy_of: Callable[[np.ndarray], Proxy]) -> WarpPolicy:

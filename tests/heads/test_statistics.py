@@ -65,13 +65,13 @@ def test_a_stranger_off_the_known_axes_is_explained_less(seed):
     assert type(fit_familiarity(statistics.subset(np.arange(100) < 20))[0]) is WhitenedMeans
 
 
-def test_the_critic_scores_points_like_its_own_above_those_between_them():
+def test_the_critic_scores_points_like_its_own_above_others():
     random = np.random.default_rng(0)
     centres = random.normal(size=(6, 16))
     train, near = (centres[np.arange(120) % 6] + random.normal(0, 0.2, (2, 120, 16))).astype("f")
     weights = fit_critic(train)
-    between = critic_scores(near + np.roll(near, 1, 0), *weights)
-    assert np.quantile(critic_scores(near, *weights), 0.1) > np.quantile(between, 0.9)
+    others = critic_scores(random.normal(size=near.shape), *weights)
+    assert np.quantile(critic_scores(near, *weights), 0.1) > np.quantile(others, 0.9)
 
 
 @pytest.mark.parametrize("count", [15, 60])

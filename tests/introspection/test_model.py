@@ -16,12 +16,13 @@ from itn_tf.runs.cluster import make_strategy
 from itn_tf.warps.policy import WarpPolicy
 from tests.helpers import tiny_backbone
 
+SMALL = {"chains": 8, "pool_size": 32, "warp": "affine", "range_search": "off"}
 SEED = tf.constant([3, 4])
 
 
 def build(optimizer="adam", adversary_optimizer="adam", **settings):
     keras.utils.set_random_seed(0)
-    model = ITN(tiny_backbone(), 10, **{"chains": 8, "pool_size": 32, "warp": "affine"} | settings)
+    model = ITN(tiny_backbone(), 10, **SMALL | settings)
     model.compile(optimizer, adversary_optimizer)
     model.build((None, 28, 28, 1))
     return model
@@ -37,7 +38,7 @@ def batch(digits):
 
 
 def test_fit_with_callbacks_then_save_reload_and_go_on(digits, batch, tmp_path):
-    model = ITN(tiny_backbone(), 10, chains=8, pool_size=32, warp="affine")
+    model = ITN(tiny_backbone(), 10, **SMALL)
     model.compile(
         keras.optimizers.Adam(3e-3), metrics=["accuracy", "sparse_top_k_categorical_accuracy"]
     )
@@ -136,7 +137,6 @@ def test_the_adversary_raises_the_loss_and_only_its_penalty_keeps_warps_varied(d
             logits = trained.classifier.head(trained.classifier.backbone(warped))
             return np.mean(losses.classification_loss(logits, np.eye(10, dtype="f")[labels]))
 
-        model.learn_ranges(images, labels)
         before = loss()
         model.fit(images, labels, epochs=3, verbose=0)
         amounts = warp_amounts(model.adversary(centred(images)), SEED).numpy()
@@ -226,7 +226,9 @@ def test_replicas_get_different_seeds():
 
 def test_mirrored_fit_keeps_replicas_equal_through_a_last_batch_of_one(digits):
     with mirrored().scope():
-        model = ITN(tiny_backbone(), 10, chains=4, pool_size=64, negatives_every=2, warp="affine")
+        model = ITN(
+            tiny_backbone(), 10, **SMALL | {"chains": 4, "pool_size": 64, "negatives_every": 2}
+        )
         model.compile(keras.optimizers.Adam(3e-3))
     history = model.fit(
         digits["x_train"][:321], digits["y_train"][:321], epochs=3, verbose=0

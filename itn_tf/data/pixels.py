@@ -71,15 +71,17 @@ def centred(images: tf.Tensor) -> tf.Tensor:
     return tf.cast(images, tf.float32) / 127.5 - 1
 
 
+def requiring(condition: tf.Tensor, *message: object) -> tf.control_dependencies:
+    """Operations that are made in this context fail with the message unless `condition` holds."""
+    return tf.control_dependencies([tf.debugging.Assert(condition, list(message))])
+
+
 def checked_levels(images: tf.Tensor) -> tf.Tensor:
     """The images, unless they are floats from 0 to 1, which a network would take for black."""
     if not images.dtype.is_floating:
         return images
-    check = tf.debugging.Assert(
-        tf.reduce_all(images == 0) | (tf.reduce_max(images) > 1),
-        ["Pixels must be from 0 to 255, but none is above 1. Multiply 0-1 images by 255."],
-    )
-    with tf.control_dependencies([check]):
+    rule = "Pixels must be from 0 to 255, but none is above 1. Multiply 0-1 images by 255."
+    with requiring(tf.reduce_all(images == 0) | (tf.reduce_max(images) > 1), rule):
         return tf.identity(images)
 
 
@@ -115,8 +117,7 @@ def choose_shape(
 def _changed(images: tf.Tensor, shape: Shape, resize: str) -> tf.Tensor:
     height, width, channels = shape
     given = tf.shape(images)[3]
-    rule = "Images need 1 to 4 channels, not"
-    with tf.control_dependencies([tf.debugging.Assert((given >= 1) & (given <= 4), [rule, given])]):
+    with requiring((given >= 1) & (given <= 4), "Images need 1 to 4 channels, not", given):
         images = opaque(tf.identity(images))
     pixels = tf.cond(
         tf.reduce_all(tf.shape(images)[1:3] == [height, width]),

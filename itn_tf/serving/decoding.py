@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from itn_tf.data.levels import FULL_RANGE, Levels
+from itn_tf.data.pixels import requiring
 from itn_tf.data.settings import MAX_PIXELS, MAX_SIDE
 
 _ORIENTATION_TAG = 0x0112
@@ -201,13 +202,11 @@ def _orientation(exif: tf.Tensor) -> tf.Tensor:
 def _within_limit(sides: tf.Tensor, limit: int) -> tf.control_dependencies:
     small = tf.reduce_prod(tf.cast(sides, tf.float64)) <= limit
     message = f"The picture is over the limit of {limit / 10**6:g} megapixels. Shrink it."
-    return tf.control_dependencies([tf.debugging.Assert(small, [message])])
+    return requiring(small, message)
 
 
 def _only_if(condition: tf.Tensor, rule: str) -> tf.control_dependencies:
-    return tf.control_dependencies(
-        [tf.debugging.Assert(condition, [f"{rule}. Convert it to PNG."])]
-    )
+    return requiring(condition, f"{rule}. Convert it to PNG.")
 
 
 def _walk(

@@ -7,6 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from itn_tf.data.pixels import requiring
 from itn_tf.serving.decoding import decode_file
 from itn_tf.serving.saved_model import new_version, write_saved_model
 from itn_tf.serving.warm_up import picture_files
@@ -51,11 +52,8 @@ def write_styles(styles: Styles, folder: Path) -> None:
     def serve(image_bytes: tf.Tensor, style_weights: tf.Tensor) -> dict[str, tf.Tensor]:
         totals = tf.reduce_sum(style_weights, 1, keepdims=True)
         is_valid = tf.reduce_all((style_weights >= 0) & (totals > 0) & tf.math.is_finite(totals))
-        check = tf.debugging.Assert(
-            is_valid & (tf.size(totals) == tf.size(image_bytes)),
-            ["Give each image a row of style_weights, of 0 or more and not all 0."],
-        )
-        with tf.control_dependencies([check]):
+        rule = "Give each image a row of style_weights, of 0 or more and not all 0."
+        with requiring(is_valid & (tf.size(totals) == tf.size(image_bytes)), rule):
             inputs = tf.identity(image_bytes), style_weights / totals
         return {
             "image_bytes": tf.map_fn(

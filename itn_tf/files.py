@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -86,6 +87,13 @@ def read_json(path: Path) -> dict[str, Any]:
     """A stored result, which running its command again would make anew."""
     with reading(path, "Delete it, and run the command again."):
         return dict(json.loads(path.read_bytes()))
+
+
+def check_archive(path: Path) -> None:
+    """Fails unless each part of a `.keras` or `.npz` file has its checksum."""
+    with zipfile.ZipFile(path) as archive:
+        if archive.testzip():
+            raise zipfile.BadZipFile("its checksum is wrong")
 
 
 def check_version(path: Path, version: int, newest: int) -> None:

@@ -6,7 +6,6 @@ classes/*.npz    a `Component` for each class
 summary.npz      the classes that count, and their statistics; replacing it commits new classes
 """
 
-import zipfile
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -20,7 +19,7 @@ from itn_tf.backbones.embedder import Embedder
 from itn_tf.data.levels import FULL_RANGE, Levels
 from itn_tf.errors import UserError
 from itn_tf.fewshot.bank_calibration import BankCalibration, calibrate_bank
-from itn_tf.files import digest, read_arrays, reading, write_arrays
+from itn_tf.files import check_archive, digest, read_arrays, reading, write_arrays
 from itn_tf.heads.plda import PLDA, fit_plda
 from itn_tf.interpolation.components import Component
 from itn_tf.runs.folder import FolderFormat
@@ -59,9 +58,8 @@ class Bank:
             self.plda = PLDA(summary["projection"], summary["between"])
             self.calibration = BankCalibration(*summary["calibration"])
         for path in (class_path(self.folder, name) for name in self.names):
-            with reading(path, _DAMAGED), zipfile.ZipFile(path) as file:
-                if file.testzip():
-                    raise zipfile.BadZipFile("its checksum is wrong")
+            with reading(path, _DAMAGED):
+                check_archive(path)
         self.template = read_template(self.folder)
 
     @cached_property

@@ -1,6 +1,5 @@
 """What a finished run folder holds, whichever command made it."""
 
-import zipfile
 from pathlib import Path
 
 import keras
@@ -8,7 +7,7 @@ import numpy as np
 
 from itn_tf.data.learned import RECORD
 from itn_tf.errors import UserError
-from itn_tf.files import read_arrays, reading, replacing
+from itn_tf.files import check_archive, read_arrays, reading, replacing
 from itn_tf.heads.classifier import Classifier
 from itn_tf.heads.statistics import ClassStatistics
 from itn_tf.runs import version1
@@ -40,9 +39,7 @@ def load_classifier(run: str | Path) -> Classifier:
     if not (run / MODEL).exists():
         raise UserError(f"{run} has not finished. Run its command again to resume it.")
     with reading(run / MODEL, "The run is damaged; delete this file and run its command again."):
-        with zipfile.ZipFile(run / MODEL) as archive:  # Keras reads weights without their checksum.
-            if archive.testzip():
-                raise zipfile.BadZipFile("its checksum is wrong")
+        check_archive(run / MODEL)  # Keras reads weights without their checksum.
         if version == 1:
             return version1.load_classifier(run / MODEL)
         return keras.saving.load_model(run / MODEL, compile=False, safe_mode=True)

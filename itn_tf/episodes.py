@@ -3,10 +3,8 @@
 python -m itn_tf.episodes --bank=banks/shop --data=other-photos/ --out=runs/episodes
 """
 
-from pathlib import Path
-
 import itn_tf
-from itn_tf.cli import print_table, run_command
+from itn_tf.cli import print_report, print_table, run_command
 from itn_tf.fewshot.settings import EpisodeSettings
 
 
@@ -14,7 +12,7 @@ def main(settings: EpisodeSettings) -> None:
     from itn_tf.fewshot.results import results_table  # SciPy would slow --help.
 
     print_table(results_table(itn_tf.compare_methods(**settings.flat())))
-    print(f"Report: {Path(settings.out, 'report.html')}")
+    print_report(settings.out)
 
 
 if __name__ == "__main__":

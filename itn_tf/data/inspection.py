@@ -14,12 +14,12 @@ from itn_tf.errors import printable
 _MOST_STORED, _MOST_PRINTED, _CLASSES_PRINTED = 1000, 10, 30
 
 
-def inspect(splits: Mapping[str, Labelled], reading: Reading | None = None) -> dict[str, Any]:
-    """The splits with their classes and groups, the sizes, and what was skipped, as JSON values."""
+def announce(splits: Mapping[str, Labelled], reading: Reading | None = None) -> dict[str, Any]:
+    """Prints the splits, the sizes and what was skipped, and returns them for `metrics.json`."""
     reading, first = reading or Reading(), next(iter(splits.values()))
     sides = np.array(reading.sizes or [first.shape])[:, :2]
     by_area = sides[np.argsort(sides.prod(1), kind="stable")].tolist()
-    return {
+    inspection = {
         "splits": {name: _split(part) for name, part in splits.items() if len(part)},
         "sizes": {
             "smallest": by_area[0],
@@ -31,6 +31,8 @@ def inspect(splits: Mapping[str, Labelled], reading: Reading | None = None) -> d
         "skipped": _listed(reading.skipped),
         "notes": _listed(reading.notes | _shared_groups(splits)),
     }
+    print(describe(inspection), file=sys.stderr)
+    return inspection
 
 
 def describe(inspection: Mapping[str, Any]) -> str:
@@ -64,13 +66,6 @@ def describe(inspection: Mapping[str, Any]) -> str:
                 entry["count"] > _MOST_PRINTED
             )
     return "\n".join(map(printable, lines))
-
-
-def announce(splits: Mapping[str, Labelled], reading: Reading | None = None) -> dict[str, Any]:
-    """Prints the inspection to standard error, and returns it for `metrics.json`."""
-    inspection = inspect(splits, reading)
-    print(describe(inspection), file=sys.stderr)
-    return inspection
 
 
 def _split(part: Labelled) -> dict[str, Any]:

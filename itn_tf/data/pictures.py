@@ -146,9 +146,6 @@ class PictureReader:
         # Each thread keeps the memory that it has freed, so one thread decodes all large pictures.
         self._for_large = ThreadPoolExecutor(1)
 
-    def shapes(self, paths: Sequence[Path]) -> list[Shape]:
-        return [shape for _, shape in self.each(picture_shape, paths)]
-
     def pixels(
         self, paths: Sequence[Path], shape: Shape, resize: str
     ) -> Iterator[tuple[Path, Picture]]:

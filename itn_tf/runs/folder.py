@@ -70,9 +70,9 @@ class Output:
         self, kind: FolderFormat, out: str, strategy: str = "single", sources: Iterable[str] = ()
     ) -> None:
         self.kind, self.path = kind, Path(out).expanduser().absolute()
-        self.version, self.stored = kind.version, dict[str, Any]()
+        self.stored: dict[str, Any] = {}
         if kind.holds(self.path):
-            self.version, self.stored = kind.manifest(self.path)
+            self.stored = kind.manifest(self.path)[1]
         elif self.path.is_file() or any(
             p.name not in (*_IGNORED, *kind.early) and not p.name.startswith(DRAFT)
             for p in self.path.glob("*")

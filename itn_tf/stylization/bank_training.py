@@ -1,13 +1,12 @@
 """Trains a bank of styles."""
 
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from itn_tf.data.pictures import PictureReader, decode
+from itn_tf.data.pictures import PictureReader, decode, read_header
 from itn_tf.errors import UserError
 from itn_tf.files import digest
 from itn_tf.runs.folder import Metrics, Output
@@ -33,7 +32,7 @@ def train_styles(**flags: Any) -> Metrics:
     if (kept := len(scenes) - settings.held_out) < 1:
         raise UserError(f"--held_out={settings.held_out} leaves none of {len(scenes)} photographs.")
     reader = PictureReader()
-    reader.shapes(scenes[-1:])  # The report shows it.
+    list(reader.each(read_header, scenes[-1:]))  # The report shows it, so it must be readable.
     paintings = pictures.read_paintings(list(named.values()), recipe.style_size, reader)
     photographs = pictures.read_photographs(scenes[:kept], recipe.crop, reader)
     reader.report_broken()
@@ -69,17 +68,14 @@ def _first_tables(paintings: list[np.ndarray], width: int) -> list[np.ndarray]:
 
 
 def _paintings(settings: StyleBankSettings) -> dict[str, Path]:
-    paths = pictures.pictures_in(settings.styles, "styles")
-    names = list(map(pictures.style_name, paths))
-    if twice := [name for name, count in Counter(names).items() if count > 1]:
-        raise UserError(f"{settings.styles} has two paintings named {twice[0]}. Rename one.")
-    if unknown := set(settings.leave_out) - {"", *names}:
+    named: dict[str, Path] = {}
+    for path in pictures.pictures_in(settings.styles, "styles"):
+        if (name := pictures.style_name(path)) in named:
+            raise UserError(f"{settings.styles} has two paintings named {name}. Rename one.")
+        named[name] = path
+    if unknown := set(settings.leave_out) - {"", *named}:
         raise UserError(f"--leave_out names {min(unknown)}, which {settings.styles} lacks.")
-    kept = {
-        name: path
-        for name, path in zip(names, paths, strict=True)
-        if name not in settings.leave_out
-    }
+    kept = {name: path for name, path in named.items() if name not in settings.leave_out}
     if not kept:
         raise UserError("--leave_out leaves no painting. Keep one or more.")
     return kept

@@ -11,7 +11,7 @@ install: .venv/installed
 	touch $@
 
 demo: install
-	$(BIN)/python -m itn_tf.train --data=sample --method=itn --out=runs/demo
+	$(BIN)/python -m itn_tf.train --data=sample --backbone=bcnn --out=runs/demo
 	$(BIN)/python tools/accuracy/sample_pictures.py runs/demo-pictures
 	$(BIN)/python -m itn_tf.predict --model=runs/demo runs/demo-pictures
 	@echo "Open the report: $(CURDIR)/runs/demo/report.html"

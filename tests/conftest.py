@@ -55,3 +55,9 @@ def bank(trained_run, digits, tmp_path_factory):
     np.savez(folder / "d.npz", x_train=digits["x_train"][rows], y_train=digits["y_train"][rows])
     flags = {"template": trained_run, "data": folder / "d.npz", "per_class": 32}
     return itn_tf.build_bank(out=folder / "bank", **flags)
+
+
+def pytest_collection_modifyitems(items):
+    """Files with the longest tests go first, so that the processes end together."""
+    slow = "test_workers", "test_docs", "test_tuning", "test_runs", "test_kills", "test_photographs"
+    items.sort(key=lambda item: item.path.stem not in slow)

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from itn_tf.data.pixels import checked_levels
+from itn_tf.data.pixels import checked_levels, requiring
 from itn_tf.runs import replicas
 
 _EXAMPLES = 2000
@@ -67,9 +67,6 @@ def _targets(labels: tf.Tensor, classes: int) -> tf.Tensor:
     if tuple(labels.shape[1:]) == (classes,):
         return tf.cast(labels, tf.float32)
     labels = tf.cast(tf.reshape(labels, [-1]), tf.int32)
-    check = tf.debugging.Assert(
-        tf.reduce_all((labels >= 0) & (labels < classes)),
-        [f"Labels must be from 0 to {classes - 1}, but include", labels],
-    )
-    with tf.control_dependencies([check]):
+    is_known = tf.reduce_all((labels >= 0) & (labels < classes))
+    with requiring(is_known, f"Labels must be from 0 to {classes - 1}, but include", labels):
         return tf.one_hot(labels, classes)

@@ -13,7 +13,7 @@ from itn_tf.cli import parse_flags
 from itn_tf.data.labelled import Labelled
 from itn_tf.heads import stacking
 from itn_tf.heads.stacking import HeldOut
-from itn_tf.training import candidates, networks, race, settings
+from itn_tf.training import candidates, frozen_proxy, networks, race, settings
 from itn_tf.training.candidates import Candidate
 from itn_tf.training.folds import Folds
 from itn_tf.training.race import Race
@@ -30,6 +30,7 @@ def small():
         patch.setattr(
             networks, "architecture_of", lambda _: ARCHITECTURES["dinov2"]._replace(least_side=0)
         )
+        patch.setattr(frozen_proxy, "_SIDE", 28)
         patch.setitem(
             settings.EFFORTS, "normal", settings.EFFORTS["normal"]._replace(steps=(40, 40))
         )

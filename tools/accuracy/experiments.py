@@ -54,8 +54,11 @@ class Lab:
     folder: Path
     commits: set[str] = field(default_factory=set)  # Those that made the results it gave.
 
-    def kept(self, work: Callable[[], Result], *key: Any) -> Result:
-        path = self.folder / "results" / f"{_digest([_SOURCE, *key])}.json"
+    def kept(self, work: Callable[[], Result], *key: Any, of: Path | None = None) -> Result:
+        """If the work is all `of` another program, that one's source counts instead."""
+        path = (
+            self.folder / "results" / f"{_digest([of.read_text() if of else _SOURCE, *key])}.json"
+        )
         path.parent.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(path.with_suffix(".lock")):
             if not path.exists():

@@ -17,7 +17,8 @@ from pathlib import Path
 import numpy as np
 from experiments import Lab, Result, markdown
 from PIL import Image
-from scipy import stats
+from scipy import ndimage, stats
+from strangers import aurocs
 
 import itn_tf
 from itn_tf.cli import run_command
@@ -26,6 +27,7 @@ from itn_tf.settings import REQUIRED, Settings, setting
 
 SETS = {"grocery": "grocery"} | {name: f"suite/{name}" for name in ("waste", "tiles", "hangul")}
 SETS |= {name: f"suite/{name}.npz" for name in ("cifar", "svhn", "mnist")}
+PROBE = Path(__file__).with_name("probe.py")
 
 
 class SuiteSettings(Settings):
@@ -50,7 +52,7 @@ def ours(source: Path, run: Path, seed: int) -> Result:
 
 
 def probe(source: Path, python: str) -> Result:
-    output, seconds = timed(python, "-W", "ignore", Path(__file__).with_name("probe.py"), source)
+    output, seconds = timed(python, "-W", "ignore", PROBE, source)
     return json.loads(output) | {"seconds": seconds}
 
 
@@ -70,6 +72,19 @@ def served(source: Path, run: Path) -> Result:
     }
 
 
+def turned(source: Path, run: Path) -> Result:
+    """The error on the test files at any angle. SciPy turns them, and mirrors at their edges."""
+    paths, random = sorted(source.glob("test/*/*")), np.random.default_rng(0)
+    with tempfile.TemporaryDirectory() as folder:
+        copies = [Path(folder, f"{i}.png") for i in range(len(paths))]
+        for path, copy in zip(paths, copies, strict=True):
+            pixels, angle = np.asarray(Image.open(path)), random.uniform(-180, 180)
+            pixels = ndimage.rotate(pixels, angle, reshape=False, order=1, mode="reflect")
+            Image.fromarray(pixels).save(copy, compress_level=1)
+        labels = np.array([own.label for own in itn_tf.predict_images(run, copies)])
+    return {"error": np.mean(labels != [path.parent.name for path in paths])}
+
+
 def main(settings: SuiteSettings) -> None:
     lab, ratios = Lab(Path(settings.out).absolute()), []
     rows = [["Set", "Error", "Expected", "Interval", "Calibration error", "Seconds"]]
@@ -77,11 +92,18 @@ def main(settings: SuiteSettings) -> None:
     for name in settings.sets:
         source, run = Path(settings.data, SETS[name]), lab.folder / f"{name}-{settings.seed}"
         own = lab.kept(partial(ours, source, run, settings.seed), "ours", name, settings.seed)
-        theirs = lab.kept(partial(probe, source, settings.torch_python), "probe", name)
+        theirs = lab.kept(partial(probe, source, settings.torch_python), "probe", name, of=PROBE)
         if name == "tiles":  # `train` leaves a few test files out, as copies of training ones.
             found = lab.kept(partial(served, source, run), "served", name, settings.seed)
             print(f"Tiles: a re-save changes {found['changed']:.1%} of the labels.\n")
             own["test_error"] = found["error"]
+        if name == "waste":
+            found = lab.kept(partial(turned, source, run), "turned", name, settings.seed)
+            print(f"Waste: the error in any rotation is {found['error']:.1%}.\n")
+        if name in ("grocery", "waste", "cifar"):
+            found = lab.kept(partial(aurocs, source, run), "strangers", name, settings.seed)
+            each = (f"{key}: {100 * value:.1f}" for key, value in found.items() if key[0].isupper())
+            print(f"AUROC on unseen classes of {name}. {'. '.join(each)}.\n")
         ratios.append(own["test_error"] / theirs["error"])
         interval = "{:.1f} to {:.1f}".format(*(100 * end for end in own["expected_error_interval"]))
         error, expected, gap = (
@@ -90,6 +112,7 @@ def main(settings: SuiteSettings) -> None:
         against = f"{100 * theirs['error']:.1f}", f"{theirs['seconds']:.0f}", f"{ratios[-1]:.2f}"
         rows.append([name, error, expected, interval, gap, f"{own['seconds']:.0f}", *against])
     print(markdown(f"Percent; the ratios' geometric mean is {stats.gmean(ratios):.2f}", rows))
+    print(f"Made by commit {', '.join(sorted(lab.commits))}.")
 
 
 if __name__ == "__main__":

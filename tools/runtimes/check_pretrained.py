@@ -10,23 +10,30 @@ import numpy as np
 from itn_tf.backbones.catalog import make_backbone
 from itn_tf.backbones.embedder import Embedder
 
+BOUND = 1e-3
 
-def differences(arrays: dict[str, np.ndarray], case: str) -> list[float]:
-    """The largest in the features, and in any patch's token."""
-    images, tokens = arrays[f"{case} images"], arrays.get(f"{case} tokens")
+
+def differences(arrays: dict[str, np.ndarray], case: str) -> dict[str, list[float]]:
+    """For the features and any patches' tokens: the largest of ours, and of PyTorch's float32."""
+    images, names = arrays[f"{case} images"], ["features", "tokens"][: 1 + ("dinov2" in case)]
     backbone = make_backbone(case.split()[0], images.shape[1:])
-    ours = Embedder(backbone, ["features", *["tokens"] * (tokens is not None)])(images)
-    gaps = [np.abs(ours["features"] - arrays[f"{case} features"]).max()]
-    if tokens is not None:  # Ours lack the last layer's scale and shift.
+    ours = Embedder(backbone, names)(images)
+    if "tokens" in ours:  # Ours lack the last layer's scale and shift.
         gamma, beta = backbone.get_layer("features").get_weights()
-        gaps.append(np.abs(ours["tokens"].reshape(tokens.shape) * gamma + beta - tokens).max())
-    return gaps
+        ours["tokens"] = ours["tokens"].reshape(len(images), -1, len(gamma)) * gamma + beta
+    return {
+        name: [
+            np.abs(own - arrays[f"{case} {name}"]).max()
+            for own in (ours[name], arrays[f"{case} {name}_in_float32"])
+        ]
+        for name in names
+    }
 
 
 if __name__ == "__main__":
-    saved = dict(np.load(sys.argv[1]))
-    cases = dict.fromkeys(key.rpartition(" ")[0] for key in saved)
-    found = {case: differences(saved, case) for case in cases}
-    for name, gaps in found.items():
-        print(f"{name}: the largest differences are", *(f"{gap:.1e}" for gap in gaps))
-    sys.exit(not all(gap < 1e-3 for gaps in found.values() for gap in gaps))
+    saved, passed = dict(np.load(sys.argv[1])), True
+    for case in dict.fromkeys(key.rpartition(" ")[0] for key in saved):
+        for name, (gap, rounding) in differences(saved, case).items():
+            print(f"{case} {name}: ours differ by {gap:.1e}, PyTorch's float32 by {rounding:.1e}")
+            passed &= bool(gap < BOUND + rounding)
+    sys.exit(not passed)

@@ -1,4 +1,4 @@
-"""Saves what `transformers` and timm make of some pictures in float64, for check_pretrained.py.
+"""Saves what `transformers` and timm make of some pictures in float64 and in float32.
 
 python tools/runtimes/torch_features.py PICTURE_FOLDER OUT.npz
 """

@@ -32,7 +32,7 @@ _EPOCHS, _READ_SIDE = 3, 224
 
 
 def step(network: str, side: int, batch: int, method: str = "itn") -> Work:
-    """A default step with the usual ranges, over one round of pseudo-negatives."""
+    """A step with the usual ranges, over one round of pseudo-negatives."""
     data = Labelled(pictures(side, batch), np.arange(batch) % 10, tuple("0123456789"))
     flags = {name: extent.usual for name, extent in EXTENTS.items()} | {"range_margin": 1}
     backbone = RESNET if network == "resnet18" else network
@@ -41,7 +41,7 @@ def step(network: str, side: int, batch: int, method: str = "itn") -> Work:
     compiled, steps = compiled_step(model), range(settings.itn.negatives.negatives_every)
 
     def out_of_reach(pool: Pool, *_: tf.Tensor) -> tf.Tensor:
-        return tf.fill([pool.settings.chains], np.inf)
+        return tf.fill([pool.settings.chains], 1e9)
 
     def run() -> None:
         with bfloat16_convolutions(True), mock.patch.object(Pool, "targets", out_of_reach):

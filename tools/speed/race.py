@@ -8,7 +8,6 @@ import resource
 import time
 from pathlib import Path
 
-import keras
 from samples import made
 
 from itn_tf.cli import parse_flags
@@ -34,9 +33,6 @@ def race(name: str, seed: int, allowed: float = math.inf) -> float:
     settings, data = prepare(parse_flags(TrainSettings, flags)[0])
     started = time.perf_counter()
     model = build_model(settings, data.train)
-    if is_literal:  # The paper's rate is constant. Our schedule's warm-up would take all its time.
-        betas = settings.momentum, settings.second_momentum
-        model.compile(*(keras.optimizers.Adam(settings.learning_rate, *betas) for _ in range(2)))
     step, seconds = compiled_step(model), time.perf_counter() - started
     steps, error, checked = 0, 1.0, 0.0
     while error > TARGET and seconds < allowed and steps < STEPS:

@@ -1,4 +1,4 @@
-"""itn_tf's default training step in PyTorch, with chains that take all their Langevin steps."""
+"""A step of `--method=itn` in PyTorch, with chains that take all their Langevin steps."""
 
 import math
 
@@ -89,9 +89,9 @@ class Trainer:
         drift = ((mean**2 + (2 * log_deviation).expm1()) / 2 - log_deviation).sum(1)
         return warp(images, amounts, self.basis), drift
 
-    def errors(self, images: Tensor, labels: Tensor) -> Tensor:
+    def errors(self, images: Tensor, labels: Tensor, smoothing: float = 0.0) -> Tensor:
         logits = self.head(self.features(images))
-        return functional.cross_entropy(logits, labels, reduction="none", label_smoothing=0.1)
+        return functional.cross_entropy(logits, labels, reduction="none", label_smoothing=smoothing)
 
     def step(self, pixels: Tensor, labels: Tensor) -> float:
         images = pixels.permute(0, 3, 1, 2) / 127.5 - 1
@@ -101,6 +101,7 @@ class Trainer:
         self.backbone.eval()
         if self.steps % NEGATIVES_EVERY == 0:
             self.introspect(warped)
+        self.criticise(warped[: self.chains], self.pool[self.steps % len(self.pool)])
         if self.steps % ADVERSARY_EVERY == 0:
             attacked, drift = self.transform(images[::2])
             errors = self.errors(attacked, labels[::2])
@@ -110,7 +111,7 @@ class Trainer:
             self.ascent.step()
         self.backbone.train()
         clean = torch.rand(len(labels), 1, 1, 1) < 0.25
-        loss = self.errors(torch.where(clean, images, warped), labels).mean()
+        loss = self.errors(torch.where(clean, images, warped), labels, 0.1).mean()
         loss.backward()
         self.descent.step()
         self.steps += 1
@@ -124,6 +125,8 @@ class Trainer:
         real, mean = positives[: self.chains], positives.mean(0)
         mixture = torch.randn(self.chains, len(positives)) / math.sqrt(len(positives))
         fake = (mean + torch.tensordot(mixture, positives - mean, 1)).clamp(-1, 1)
+        with torch.no_grad():
+            self.critic(self.features(torch.cat([real, fake])))  # For the chains' targets.
         if len(self.pool) == 3:
             fake = torch.where(torch.rand(self.chains, 1, 1, 1) < 0.05, fake, self.pool.pop(0))
         for step in range(LANGEVIN_STEPS):
@@ -134,7 +137,9 @@ class Trainer:
         self.pool.append(fake)
         between = torch.lerp(fake, real, torch.rand(self.chains, 1, 1, 1))
         penalty = (self.slope(between, create_graph=True).flatten(1).norm(dim=1) - 1) ** 2
+        (NEGATIVES_EVERY * 0.01 * 10 * penalty.mean()).backward(inputs=self.weights)
+
+    def criticise(self, real: Tensor, fake: Tensor) -> None:
         good, bad = self.critic(self.features(torch.cat([real, fake])))[:, 0].chunk(2)
-        loss = bad - good + 10 * penalty + 0.01 * (good**2 + bad**2)
-        (NEGATIVES_EVERY * 0.01 * loss.mean()).backward(inputs=self.weights)
+        (0.01 * (bad - good + 0.01 * (good**2 + bad**2)).mean()).backward(inputs=self.weights)
         nn.utils.clip_grad_norm_(self.weights, 5.0)

@@ -17,7 +17,7 @@ demo: install
 	@echo "Open the report: $(CURDIR)/runs/demo/report.html"
 
 test: install
-	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
+	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check

@@ -35,7 +35,7 @@ def test_help_and_flag_errors_do_not_import_tensorflow(name, argument, status):
         ("--steps=many", "--steps=many"),
         ("--steps=-1", "at least 0"),
         ("--learning_rate=nan", "--learning_rate=nan"),
-        ("--method=magic", "itn, itn_ng, augment, plain"),
+        ("--method=magic", "itn, itn_ng, ranges, augment, plain"),
         ("--image_size=big", "HxW"),
         ("--out=", "--out is required"),
         ("--flagfile=missing.flags", "missing.flags"),

@@ -59,9 +59,15 @@ def langevin(
         images = tf.ensure_shape(tf.compat.v1.where(arrived, images, moved), starts.shape)
         return step + 1, images, tf.ensure_shape(arrived, targets.shape)
 
-    _, images, arrived = tf.while_loop(
-        lambda step, _, arrived: (step < cap) & ~tf.reduce_all(arrived),
-        advance,
-        (tf.constant(0), starts, tf.zeros_like(targets, tf.bool)),
-    )
+    # Inlined into a branch that is not taken, and rewritten for bfloat16, this loop makes
+    # TensorFlow return empty tensors for the whole step.
+    @tf.function(autograph=False, experimental_attributes={"_noinline": True})
+    def chains(starts: tf.Tensor) -> list[tf.Tensor]:
+        return tf.while_loop(
+            lambda step, _, arrived: (step < cap) & ~tf.reduce_all(arrived),
+            advance,
+            (tf.constant(0), starts, tf.zeros_like(targets, tf.bool)),
+        )[1:]
+
+    images, arrived = chains(starts)
     return tf.stop_gradient(images), arrived

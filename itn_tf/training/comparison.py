@@ -26,7 +26,7 @@ from itn_tf.training.race import Race
 from itn_tf.training.settings import TrainSettings
 from itn_tf.training.shift import shift
 from itn_tf.training.trained import Trained, trained_candidates
-from itn_tf.warps.policy import WarpPolicy
+from itn_tf.warps.policy import NO_WARPS, WarpPolicy
 
 _FEWEST_COMPARED = 10
 
@@ -35,7 +35,7 @@ def compare(settings: TrainSettings, data: Dataset, run: Path) -> Fitted:
     """From prepared settings. What it has computed is kept in `run` until the run is finished."""
     train, started = data.train, time.monotonic()
     policies, names = Policies(settings, train), settings.pretrained_names
-    policy = policies.for_frozen(names[0]) if names else policies.trained
+    policy = policies.for_frozen(names[0]) if names else policies.for_training()
     folds = Folds(train, policy, policies.views, settings.itn.seed, run / "checkpoints")
     with folds.bar, bfloat16_convolutions(settings.bfloat16):
         race = _raced(settings, folds, policies)
@@ -109,6 +109,8 @@ def _assembled(
     backbones = [network.backbone for network in every]
     backbone = join(folds.data.shape, backbones[: len(members)], backbones[len(members) :])
     policy = reduce(WarpPolicy.within, (network.policy for network in members))
+    if sum(stack.shares[c.name] * (1 if isinstance(c, Patches) else -1) for c in served) > 0:
+        policy = NO_WARPS  # Patch heads, which learn from none, have most of the say.
     statistics = replace(with_stand_ins(statistics, backbone, folds.data), ranges=policy.to_json())
     bias = stack.bias + np.log(frequencies * len(frequencies))
     return Fitted(

@@ -65,9 +65,9 @@ def build_model(settings: TrainSettings, train: Labelled, policy: WarpPolicy | N
     Args:
         policy: in the place of one that it would learn.
     """
-    is_frozen = settings.train_layers == "none"
-    policies = Policies(settings, train)
-    policy = policy or (policies.for_frozen(settings.backbone) if is_frozen else policies.trained)
+    if is_frozen := settings.train_layers == "none":
+        policy = policy or Policies(settings, train).for_frozen(settings.backbone)
+    policy = policy or Policies(settings, train).for_training(settings.steps)
     with make_strategy(settings.strategy).scope(), seeded_weights(settings.itn.seed):
         backbone = make_backbone(settings.backbone, train.shape)
         norms = norms_of(backbone) if settings.train_layers == "bn" else []

@@ -1,15 +1,15 @@
 """The warps that a run's networks learn from."""
 
-from functools import cached_property, partial
+import math
+from functools import partial
 
 from itn_tf.backbones.catalog import FROM_SCRATCH
 from itn_tf.data.labelled import Labelled
 from itn_tf.runs.precision import bfloat16_convolutions
 from itn_tf.training.frozen_proxy import FrozenProxy
 from itn_tf.training.settings import EFFORTS, TrainSettings
-from itn_tf.warps.policy import WarpPolicy
+from itn_tf.warps.policy import NO_WARPS, WarpPolicy
 from itn_tf.warps.search import RangeSearch
-from itn_tf.warps.settings import WarpSettings
 
 
 class Policies:
@@ -25,17 +25,16 @@ class Policies:
             train.images, train.labels, warps, itn.seed, train.class_names
         )
 
-    @cached_property
-    def trained(self) -> WarpPolicy:
-        """For a network that descends."""
-        return self._search.for_training() if self._search else self._stated
+    def for_training(self, steps: float = math.inf) -> WarpPolicy:
+        """For a network that descends for so many steps."""
+        return self._search.for_training(steps) if self._search else self._stated
 
     def for_frozen(self, network: str) -> WarpPolicy:
         """For the views that the named network embeds, if there is time for any."""
         if self.views == 1:
-            return WarpPolicy(WarpSettings(warp=("none",)))
+            return NO_WARPS
         if not self._search or network in FROM_SCRATCH:
-            return self.trained
+            return self.for_training()
         proxy = partial(FrozenProxy, network, self.train, self.settings.itn.seed)
         with bfloat16_convolutions(self.settings.bfloat16):
             return self._search.for_frozen(proxy)

@@ -129,5 +129,5 @@ def trained_candidates(settings: TrainSettings, folds: Folds, policies: Policies
         if name == "bcnn":
             own = own.having(steps=int(np.clip(12 * len(data) // own.batch_size, *effort.steps)))
         pictures = replace(data, images=conform_array(data.images, shape))
-        found.append(Trained(own, pictures, folds, policies.trained))
+        found.append(Trained(own, pictures, folds, policies.for_training(own.steps)))
     return found

@@ -22,7 +22,7 @@ NOUNS = {
     "max_colour": "changes of colour",
     "inversion_share": "negatives",
 }
-_MOST_NAMES, _MOST_EXCEPTIONS = 4, 3
+_MOST_NAMES, _MOST_EXCEPTIONS = 3, 2
 
 
 def claims(policy: WarpPolicy) -> dict[str, str]:

@@ -82,3 +82,6 @@ class WarpPolicy:
         values = json.loads(text)
         classes = tuple((name, limits) for name, limits in values.pop("classes", ()))
         return cls(WarpSettings.create(**values), classes)
+
+
+NO_WARPS = WarpPolicy(WarpSettings(warp=("none",)))

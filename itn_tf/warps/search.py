@@ -28,6 +28,7 @@ _WIDTHS = {
 }
 _MOST_FREE = {name: widths[-1] for name, widths in _WIDTHS.items()} | {"max_deformation": 0.6}
 _FEW_IMAGES = 2000  # A network passes over so few often enough to afford any deformation.
+_FEWEST_STEPS = 600  # In fewer, it can afford no more than the safe ranges.
 # Neighbours hardly mind turns of any size, while a network must learn every angle anew.
 _DEAR = {"max_rotation": 30}
 # Images that the proxy cannot label leave a network few steps to spare.
@@ -61,10 +62,10 @@ class RangeSearch:
         self.present, self.labels = np.unique(labels, return_inverse=True)
         self.rows, self.wanted = self._rows(_MOST_IMAGES), settings.open_ranges()
 
-    def for_training(self) -> WarpPolicy:
-        """The policy for a network that descends."""
+    def for_training(self, steps: float = math.inf) -> WarpPolicy:
+        """The policy for a network that descends for so many steps."""
         ranges = dict(self._safe)
-        for name, trials in self._trials.items():
+        for name, trials in self._trials.items() if steps >= _FEWEST_STEPS else ():
             most = _MOST_FREE[name] if len(self.labels) > _FEW_IMAGES else math.inf
             ranges[name] = max(ranges[name], trials.widest(most, _DEAR.get(name, math.inf)))
         return self._policy(ranges)

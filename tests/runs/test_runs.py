@@ -34,9 +34,9 @@ def test_a_run_folder_is_whole(trained_run, digits):
     events = EventAccumulator(str(trained_run / "logs"), size_guidance={"tensors": 0}).Reload()
     assert [event.step for event in events.Tensors("loss")] == list(range(4, 101, 12))
     page = (trained_run / "report.html").read_text()
-    titles = ["Learning curves", "Ranges", "Learned warps", "Pseudo-negatives"]
+    titles = ["Learning curves", "What it withstands", "Learned warps"]
     titles += ["Recall", "Confusion matrix", "Misclassified"]
-    assert re.search(r"±\d+ degrees</td><td>learned", page) and "pixels across" in page
+    assert re.search(r"turns of ±\d+°</td><td>--max_rotation</td><td>\d+</td><td>learned", page)
     assert metrics["calibration_error"] < 0.04
     assert re.findall("<h2>(.*)</h2>", page) == titles
     assert set(re.findall('(?:src|href)="([a-z]+)', page)) == {"data"}

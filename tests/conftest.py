@@ -43,7 +43,7 @@ def small_npz(tmp_path_factory, digits):
 @pytest.fixture(scope="session")
 def trained_run(tmp_path_factory):
     run = tmp_path_factory.mktemp("runs") / "digits"
-    itn_tf.train_classifier(data="sample", out=run, steps=100)
+    itn_tf.train_classifier(data="sample", out=run, steps=200)
     return run
 
 

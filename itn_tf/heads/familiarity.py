@@ -7,13 +7,14 @@ import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
 from itn_tf.heads.critic import critic_scores, fit_critic, unit
-from itn_tf.heads.linear import Head
+from itn_tf.heads.linear import Head, dense
+from itn_tf.heads.logistic import fit_logistic
 from itn_tf.heads.statistics import ClassStatistics
 from itn_tf.heads.whitened_means import WhitenedMeans
 
-# Chosen on validation pictures. The critic's weight is in deviations of the rest of the score.
-_SHARPNESS, _NEARNESS, _EXPLAINED, _CRITIC = 40.0, 1 / 3, 0.75, 0.3
-_FEWEST_HELD_OUT, _CRITIC_SIZE, _MOST_POINTS = 30, 48, 2000
+# Chosen on validation pictures. The last two weights are in deviations of the rest of the score.
+_SHARPNESS, _NEARNESS, _EXPLAINED, _CRITIC, _LOGIT = 40.0, 1 / 3, 0.75, 0.3, 0.5
+_FEWEST_HELD_OUT, _CRITIC_SIZE, _MOST_POINTS = 30, 48, 1200
 
 
 @dataclass(frozen=True)
@@ -23,20 +24,23 @@ class FamiliarMeans(WhitenedMeans):
     projection: np.ndarray  # [E, D], of standardised embeddings to the critic's space
     hidden: np.ndarray
     output: np.ndarray
+    logistic: np.ndarray  # [E + 1, K]
+    weights: np.ndarray  # [3], of the `terms`
 
-    def terms(self, x: Any, ops: Any = np) -> tuple[Any, Any]:
-        """The share of each embedding that the known pictures' axes explain, and the critic's."""
+    def terms(self, x: Any, ops: Any = np) -> Any:
+        """`[N, 3]`: the share that the known axes explain, the critic's score and the top logit."""
+        logit = ops.max(dense(x, self.logistic), 1)
         x = (x - self.centre) / self.deviation
         explained = ops.sum((x @ self.axes) ** 2, 1) / (ops.sum(x * x, 1) + 1e-12)
-        return explained, critic_scores(x @ self.projection, self.hidden, self.output, ops)
+        critic = critic_scores(x @ self.projection, self.hidden, self.output, ops)
+        return ops.stack([explained, critic, logit], 1)
 
 
 def familiarity_scores(head: Head, x: Any, cosines: Any, ops: Any = np) -> Any:
     """For `[N, E]` embeddings and the head's `[N, K]` cosines of them."""
     if not isinstance(head, FamiliarMeans):
         return lead(cosines, ops)
-    explained, critic = head.terms(x, ops)
-    return lead(cosines, ops) + _EXPLAINED * explained + critic
+    return lead(cosines, ops) + ops.sum(head.terms(x, ops) * head.weights, 1)
 
 
 def lead(cosines: Any, ops: Any = np) -> Any:
@@ -64,17 +68,23 @@ def fit_familiarity(statistics: ClassStatistics) -> tuple[WhitenedMeans, np.ndar
     leads = lead(statistics.held_out_cosines)
     if len(statistics.borrowed) or len(leads) < _FEWEST_HELD_OUT:
         return statistics.means, np.concatenate([leads, statistics.borrowed])
-    explained, critic = statistics.held_out(lambda own, x: np.stack(_familiar(own).terms(x), 1)).T
-    scores, head = leads + _EXPLAINED * explained, _familiar(statistics)
-    weight = _CRITIC * scores.std() / (critic.std() + 1e-6)
-    return replace(head, output=np.float32(weight) * head.output), scores + weight * critic
+    terms = statistics.held_out(lambda known, x: _familiar(known).terms(x))
+    deviation = np.std(leads + _EXPLAINED * terms[:, 0])
+    others = np.multiply([_CRITIC, _LOGIT], deviation) / (terms[:, 1:].std(0) + 1e-6)
+    weights = np.array([_EXPLAINED, *others], np.float32)
+    return replace(_familiar(statistics), weights=weights), leads + terms @ weights
 
 
 def _familiar(statistics: ClassStatistics) -> FamiliarMeans:
     head, rows = statistics.means, statistics.rows
     own = np.flatnonzero((rows["label"] >= 0) & (rows["weight"] > 0))
-    some = np.random.default_rng(0).permutation(own)[:_MOST_POINTS]
-    x = (statistics.embeddings[some] - head.centre) / head.deviation
+    some = statistics.subset(np.random.default_rng(0).permutation(own)[:_MOST_POINTS])
+    some = some.with_classes([some.class_names[label] for label in np.unique(some.rows["label"])])
+    x = (some.embeddings - head.centre) / head.deviation
+    logistic = np.zeros((x.shape[1] + 1, 1), "f")
+    if len(some.class_names) > 1:  # More pictures give larger logits, which a fold must not show.
+        logistic = fit_logistic(some).weights
+        logistic /= dense(some.embeddings, logistic).max(1).mean() + 1e-6
 
     def whitened(values: np.ndarray) -> np.ndarray:
         shrinkage = np.sqrt(1 + head.gains[:-1]) - 1
@@ -84,4 +94,5 @@ def _familiar(statistics: ClassStatistics) -> FamiliarMeans:
     axes = randomized_svd(unit(whitened(x)), size, n_iter=2, random_state=0)[2]
     projection = whitened(axes).T  # The whitening is symmetric.
     hidden, output = fit_critic(x @ projection)
-    return FamiliarMeans(**vars(head), projection=projection, hidden=hidden, output=output)
+    own_fields = {"projection": projection, "hidden": hidden, "output": output}
+    return FamiliarMeans(**vars(head) | own_fields, logistic=logistic, weights=np.zeros(3, "f"))

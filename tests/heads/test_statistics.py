@@ -60,7 +60,7 @@ def test_a_stranger_off_the_known_axes_is_explained_less(seed):
 
     statistics = ClassStatistics().with_pictures(pictures(labels, names="abcd"), draw(0)[None])
     head, _ = fit_familiarity(statistics)
-    known, strange = (head.terms(draw(kind))[0] for kind in (0, 1))
+    known, strange = (head.terms(draw(kind))[:, 0] for kind in (0, 1))
     assert known.min() > strange.max()
     assert type(fit_familiarity(statistics.subset(np.arange(100) < 20))[0]) is WhitenedMeans
 

@@ -37,7 +37,7 @@ def test_a_report_has_no_absolute_path_and_says_whether_it_holds_pictures(
 def test_the_pictures_can_be_taken_out_of_a_finished_runs_report(trained_run, tmp_path):
     run = shutil.copytree(trained_run, tmp_path / "run")
     before = (run / "report.html").read_text()
-    itn_tf.train_classifier(data="sample", out=run, steps=100, report_pictures=False)
+    itn_tf.train_classifier(data="sample", out=run, steps=200, report_pictures=False)
     after = (run / "report.html").read_text()
     assert before.count("<img") > after.count("<img") == after.count('<img class="plot"') > 0
 

@@ -30,13 +30,15 @@ def test_a_run_folder_is_whole(trained_run, digits):
     metrics = json.loads((trained_run / "metrics.json").read_text())
     predicted = load_classifier(trained_run).probabilities(digits["x_test"]).argmax(1)
     assert metrics["test_error"] == np.mean(predicted != digits["y_test"]) < 0.1
-    assert metrics["steps"] == 100 and metrics["train_seconds"] > 0
+    assert metrics["steps"] == 200 and metrics["train_seconds"] > 0
     events = EventAccumulator(str(trained_run / "logs"), size_guidance={"tensors": 0}).Reload()
-    assert [event.step for event in events.Tensors("loss")] == list(range(4, 101, 12))
+    assert [event.step for event in events.Tensors("loss")] == list(range(8, 201, 12))
     page = (trained_run / "report.html").read_text()
     titles = ["Learning curves", "What it withstands", "Learned warps"]
     titles += ["Recall", "Confusion matrix", "Misclassified"]
-    assert re.search(r"turns of ±\d+°</td><td>--max_rotation</td><td>\d+</td><td>learned", page)
+    assert re.search(
+        r"turns of ±\d+°[^<]*</th><td>--max_rotation</td><td>\d+</td><td>learned", page
+    )
     assert metrics["calibration_error"] < 0.04
     assert re.findall("<h2>(.*)</h2>", page) == titles
     assert set(re.findall('(?:src|href)="([a-z]+)', page)) == {"data"}
@@ -45,7 +47,7 @@ def test_a_run_folder_is_whole(trained_run, digits):
 def test_its_flagfile_names_the_same_run(trained_run):
     settings, _ = parse_flags(TrainSettings, [f"--flagfile={trained_run / 'config.flags'}"])
     before = (trained_run / "model.keras").stat().st_mtime_ns
-    assert train_classifier(**settings.flat())["steps"] == 100
+    assert train_classifier(**settings.flat())["steps"] == 200
     assert (trained_run / "model.keras").stat().st_mtime_ns == before
 
 
@@ -95,10 +97,10 @@ def test_an_out_that_holds_anything_else_is_refused_and_untouched(trained_run, s
             train_classifier(data="sample", out=out)
     assert [path.name for path in tmp_path.iterdir()] == ["thesis.txt"]
     flags = (trained_run / "config.flags").read_text()
-    with pytest.raises(UserError, match="steps was 100, now 101"):
+    with pytest.raises(UserError, match="steps was 200, now 101"):
         train_classifier(data="sample", out=trained_run, steps=101)
     with pytest.raises(UserError, match="train images was"):
-        train_classifier(data=small_npz, out=trained_run, steps=100)
+        train_classifier(data=small_npz, out=trained_run, steps=200)
     assert (trained_run / "config.flags").read_text() == flags
 
 

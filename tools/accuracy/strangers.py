@@ -37,7 +37,7 @@ def aurocs(source: Path, run: Path) -> dict[str, float]:
         assert isinstance(head, FamiliarMeans)
         cosines, labels = head.logits(x), statistics.queries["label"]
         means = cosines * calibrate(statistics.held_out_cosines, labels, USUAL_SCALE)
-        without = replace(head, output=0 * head.output)
+        without = replace(head, weights=head.weights * [1, 0, 1])
         scores = {
             "Familiarity": familiarity_scores(head, x, cosines),
             "Without the critic": familiarity_scores(without, x, cosines),

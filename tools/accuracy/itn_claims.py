@@ -11,7 +11,7 @@ import itn_tf
 from itn_tf.files import replacing
 
 _SEEDS, _STEPS, _SECONDS = (0, 1, 2), 1500, 30
-_TRIALS, _FACTORS = 14, (0.1, 0.25, 0.5)
+_TRIALS, _FACTORS, _TUNING = 14, (0.1, 0.25, 0.5), {"validation": 0.1}
 _SEARCH = (
     "max_rotation:0:30,max_shear:0:0.35,max_zoom:1:1.35,max_shift:0:0.18,max_deformation:0:1,"
     "max_brightness:0:0.25,max_contrast:1:1.8"
@@ -27,7 +27,9 @@ _ABLATED: dict[str, Flags] = {
     "Ranges, negatives for the logits": {"method": "icn", "range_search": "on"},
     "All of ITN": {"method": "itn"},
 }
-_UNDER_WARPS = {"error": 2, "average_warp_error": 2, "worst_warp_error": 1}
+# What is measured, and its decimals.
+_KINDS = {"error": 2, "average_warp_error": 2, "worst_warp_error": 1}
+_KINDS |= {"softmax_auroc": 1, "critic_auroc": 1}
 
 
 class Claims:
@@ -36,6 +38,7 @@ class Claims:
     def __init__(self, lab: Lab, data: Path) -> None:
         self.lab, self.data = lab, data
         self.mnist = {"data": str(data / "mnist.npz")}
+        self.cifar = {"data": str(data / "cifar10-*.npz"), "per_class": 250, "steps": _STEPS}
 
     def poses(self) -> str:
         """The default method on upright digits, with no range stated."""
@@ -57,54 +60,44 @@ class Claims:
             rows.append([f"MNIST, {10 * each}", spread(found), _cost(found)])
         return markdown("The default method (%)", rows)
 
-    def peers(self) -> str:
-        """Against tuned augmentation, which is told to mirror, and against RandAugment."""
-        flags: dict[str, Any] = {"data": str(self.data / "cifar10-*.npz"), "per_class": 250}
-        found = {"Learned ranges": self._seeds(flags)}
-        seconds = round(_mean(found["Learned ranges"], "seconds"))
-        tuned, tuning = flags | {"method": "augment", "mirror_share": 0.5}, {"validation": 0.1}
+    def tuned(self) -> str:
+        """Against tuned augmentation, which is told to mirror."""
+        found = {"Learned ranges": self._seeds(self.cifar)}
+        flags = self.cifar | {"method": "augment", "mirror_share": 0.5}
 
         def search() -> Result:
             trials = itn_tf.tune_classifier(
-                **tuned | tuning,
+                **flags | _TUNING | {"steps": 2 * _STEPS // 3},
                 out=self.lab.folder / "tuning",
-                steps=2 * _STEPS // 3,
                 max_trials=_TRIALS,
                 search=_SEARCH,
             )
             return trials[0]
 
-        best = self.lab.kept(search, "tuned", tuned)["flags"]
-        found["Tuned `augment`"] = self._seeds(tuned | best, seconds)
-        factor = min(_FACTORS, key=lambda f: self.lab.peer(flags | tuning, f, seconds / 2)["error"])
-        found["RandAugment"] = [self.lab.peer(flags | {"seed": s}, factor, seconds) for s in _SEEDS]
-        rows = [[name, spread(own), _cost(own)] for name, own in found.items()]
-        return markdown("CIFAR-10 from 2,500 labels (%)", [["Method", "Error", "Cost"], *rows])
+        best = self.lab.kept(search, "tuned", flags)["flags"]
+        seconds = round(_mean(found["Learned ranges"], "seconds"))
+        return _errors(found | {"Tuned `augment`": self._seeds(flags | best, seconds)})
 
-    def ablation(self) -> str:
+    def randaugment(self) -> str:
+        flags, peer, found = self.cifar, self.lab.peer, self._seeds(self.cifar)
+        seconds = round(_mean(found, "seconds"))
+        factor = min(_FACTORS, key=lambda f: peer(flags | _TUNING, f, seconds / 2)["error"])
+        theirs = [peer(flags | {"seed": seed}, factor, seconds) for seed in _SEEDS]
+        return _errors({"Learned ranges": found, f"RandAugment at {factor}": theirs})
+
+    def ablation(self, name: str = "mnist", each: int = 55) -> str:
         """On eight classes; the other two are the unseen ones."""
-        rows = [["Labels", "Parts", "Clean", "Average warp", "Worst warp", "AUROC", "Critic's"]]
-        rows[0].append("Cost")
-        for name, each in {"mnist": 55, "svhn": 100}.items():
-            known, unseen = self._without_two_classes(name)
-            warps, aurocs = errors_under(_TESTED), unseen_aurocs(unseen)
-            for parts, flags in _ABLATED.items():
-                own = {"data": known, "per_class": each, **flags}
-                found = self._seeds(own, _SECONDS, lambda *a: warps(*a) | aurocs(*a))  # noqa: B023
-                kinds = _UNDER_WARPS | {"softmax_auroc": 1, "critic_auroc": 1}
-                cells = [spread(found, *kind) for kind in kinds.items()]
-                rows.append([f"{name.upper()}, {8 * each}", parts, *cells, _cost(found)])
-        return markdown("Each part, at equal time (%)", rows)
+        rows = [["Parts", "Clean", "Average warp", "Worst warp", "AUROC", "Critic's", "Cost"]]
+        known, unseen = self._without_two_classes(name)
+        warps, aurocs = errors_under(_TESTED), unseen_aurocs(unseen)
+        for parts, flags in _ABLATED.items():
+            own = {"data": known, "per_class": each, **flags}
+            found = self._seeds(own, _SECONDS, lambda *a: warps(*a) | aurocs(*a))
+            rows.append([parts, *(spread(found, *kind) for kind in _KINDS.items()), _cost(found)])
+        return markdown(f"Each part at equal time, on {8 * each} labels of {name} (%)", rows)
 
-    def adversaries(self) -> str:
-        """In the ranges that are tested, and no wider."""
-        rows = [["Adversary", "Clean", "Average warp", "Worst warp", "Cost"]]
-        flags = self.mnist | _TESTED | {"per_class": 55, "method": "augment"}
-        for adversary in ("none", "network", "gradient"):
-            found = self._seeds(flags | {"adversary": adversary}, _SECONDS, errors_under(_TESTED))
-            cells = [spread(found, *kind) for kind in _UNDER_WARPS.items()]
-            rows.append([f"`{adversary}`", *cells, _cost(found)])
-        return markdown("Adversaries in stated ranges (%)", rows)
+    def ablation_svhn(self) -> str:
+        return self.ablation("svhn", 100)
 
     def _seeds(self, flags: Flags, seconds: float = 0, probe: Any = None) -> list[Result]:
         return [self.lab.train({**flags, "seed": seed}, seconds, probe) for seed in _SEEDS]
@@ -121,6 +114,11 @@ class Claims:
             with replacing(paths[-1]) as draft:
                 np.savez(draft, allow_pickle=False, **kept)
         return str(paths[0]), str(paths[1])
+
+
+def _errors(found: dict[str, list[Result]]) -> str:
+    rows = [[name, spread(own), _cost(own)] for name, own in found.items()]
+    return markdown("CIFAR-10 from 2,500 labels (%)", [["Method", "Error", "Cost"], *rows])
 
 
 def _mean(results: list[Result], name: str) -> float:

@@ -11,9 +11,10 @@ from itn_tf.cli import run_command
 from itn_tf.files import write_text
 from itn_tf.settings import REQUIRED, Settings, setting
 
-REPORTED: tuple[str, ...] = ("poses", "few_labels", "peers", "ablation", "adversaries", "figures")
+REPORTED: tuple[str, ...] = ("poses", "few_labels", "tuned", "ablation", "figures")
 REPORTED += ("table_1", "table_2", "table_8")
-PARTS = (*REPORTED, "table_2_more", *(f"table_{number}" for number in range(3, 8)))
+PARTS = (*REPORTED, "randaugment", "ablation_svhn", "table_2_more")
+PARTS += tuple(f"table_{number}" for number in range(3, 8))
 
 
 class TableSettings(Settings):

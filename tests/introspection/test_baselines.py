@@ -36,6 +36,11 @@ def test_each_baseline_learns_digits_and_learns_from_its_own_images(digits, meth
     assert has_gan == ("gan" in method or "gatn" in method)
 
 
+def test_steps_on_which_the_chains_rest_give_their_figures_in_bfloat16(small_npz, tmp_path):
+    flags = {"method": "icn", "steps": 3, "per_class": 4, "warp": "none", "bfloat16": True}
+    assert train_classifier(data=small_npz, out=tmp_path, **flags)["steps"] == 3
+
+
 def positives(images):
     given = Positives(centred(images[:8]), tf.constant(1.0))
     return given, tf.constant(0, tf.int64), tf.constant([1, 2])

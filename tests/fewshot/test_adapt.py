@@ -34,7 +34,8 @@ def test_unequal_shots_end_in_a_plain_saved_model(bank, digits, tmp_path, method
     rows = np.isin(digits["y_test"], (6, 7, 8))
     labels, probabilities = served(run, digits["x_test"][rows])
     assert np.mean(labels != digits["y_test"][rows].astype(str)) == metrics["test_error"] < 0.25
-    assert method != "default" or metrics["calibration_error"] < 0.1
+    if method != "centroid":
+        assert metrics["calibration_error"] < (0.1 if method == "default" else 0.3)
     # The others hold no picture out, so they may doubt too much, but must not be too sure.
     assert 0.45 < probabilities.max(1).mean() < 1.1 - metrics["test_error"]
 

@@ -49,7 +49,7 @@ _PAPER_3 = {
 }
 _PAPER_8 = {"itn_ng": (0.49, 1.45, 33.02), "itn": (0.47, 1.42, 31.67)}
 # Steps at a scale of 1: for B-CNN on a few labels, on many, and for ResNet-32.
-_SMALL, _LARGE, _DEEP = 1500, 3000, 2500
+_SMALL, _LARGE, _DEEP = 2500, 5000, 2500
 
 
 def config(name: str) -> dict[str, Any]:

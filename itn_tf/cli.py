@@ -31,7 +31,7 @@ def run_command(
     action: Callable[..., int | None],
     operands: str = "",
     arguments: Sequence[str] | None = None,
-    needs_tensorflow: bool = True,
+    needs_tensorflow: bool | Callable[[Any], bool] = True,
 ) -> NoReturn:
     """Parses the command line, calls `action(settings, *operands)` and exits with its status.
 
@@ -54,7 +54,7 @@ def run_command(
             raise UserError(f"Unexpected argument {rest[0]}. Flags are written --name=value.")
         if operands and not rest:
             raise UserError(f"Give one or more {operands}.")
-        if needs_tensorflow:
+        if needs_tensorflow(settings) if callable(needs_tensorflow) else needs_tensorflow:
             import_tensorflow_quietly().config.experimental.enable_op_determinism()
         sys.exit(action(settings, *rest))
     except UserError as error:

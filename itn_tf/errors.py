@@ -5,6 +5,10 @@ class UserError(ValueError):
     """A mistake in a flag or a file. The message names it and gives the remedy."""
 
 
+class BrokenPicturesError(UserError):
+    """Names the pictures that could not be read."""
+
+
 class DivergenceError(ArithmeticError):
     """Training produced a loss or a weight that is not finite."""
 

@@ -141,7 +141,9 @@ def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
         raise UserError(f"--{field.name}={value}: give whole numbers between commas.") from None
     if not items:
         raise UserError(f"--{field.name} is empty. Give one or more values.")
-    return tuple(dict.fromkeys(_checked_item(field, kind, item) for item in items))
+    found = [_checked_item(field, kind, item) for item in items]
+    # Where the items are the user's own names, a comma may be part of one, so repeats stay.
+    return tuple(found if field.default == ("",) else dict.fromkeys(found))
 
 
 def _checked_item(field: dataclasses.Field[Any], kind: Any, value: Any) -> Any:

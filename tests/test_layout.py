@@ -12,6 +12,7 @@ LEVELS = [
         "files",
         "flagfiles",
         "settings",
+        "threads",
         "data",
         "warps",
         "backbones",

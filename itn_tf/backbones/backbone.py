@@ -11,7 +11,7 @@ import tensorflow as tf
 from keras import layers
 
 from itn_tf.backbones.normalization import leaves, norms_of
-from itn_tf.data.pixels import Shape
+from itn_tf.data.shapes import Shape
 from itn_tf.files import digest
 
 _MOST_FLAT_FEATURES = 1024
@@ -34,22 +34,35 @@ class Backbone(keras.Model):
     def image_shape(self) -> Shape:
         return tuple(self.input_shape[1:])
 
-    def readouts(self) -> dict[str, keras.KerasTensor]:
-        """What heads read: `features`, and `embeddings` that are pooled from several depths.
+    @property
+    def flattens(self) -> bool:
+        """Whether its features say where things are, which digits depend on."""
+        return isinstance(self.layers[-1], layers.Flatten)
 
-        The taps are the last activation of each shape and, in a long stage, one from its middle.
+    def readouts(self) -> dict[str, keras.KerasTensor]:
+        """What heads read: `features`, and `embeddings` that are pooled from `map0`, `map1` etc.
+
+        The maps are the last activation of each shape and, in a long stage, one from its middle.
         """
         active = [x for x in self.layers if isinstance(x, layers.ReLU | layers.Activation)]
         sums = {id(layer.output) for layer in self.layers if isinstance(layer, layers.Add)}
         blocks = [layer.output for layer in active if id(layer.input) in sums]
         stages = groupby(blocks or [x.output for x in active], lambda tensor: tensor.shape)
         taps = [list(stage) for _, stage in stages]
-        parts = [Pooling()(tap) for own in taps for tap in own[-3 if len(own) > 4 else -1 :: 2]]
-        # A network that flattens its last layer knows where things are, which digits depend on.
-        flattens = isinstance(self.layers[-1], layers.Flatten)
-        if flattens and self.output_shape[1] <= _MOST_FLAT_FEATURES:
+        maps = [tap for own in taps for tap in own[-3 if len(own) > 4 else -1 :: 2]]
+        parts = [Pooling()(tap) for tap in maps]
+        if self.flattens and self.output_shape[1] <= _MOST_FLAT_FEATURES:
             parts.append(self.output)
-        return {"features": self.output, "embeddings": SignedRoot()(layers.Concatenate()(parts))}
+        found = {"features": self.output, "embeddings": SignedRoot()(layers.Concatenate()(parts))}
+        return found | {f"map{number}": tap for number, tap in enumerate(maps)}
+
+    def source_of(self, readout: str) -> "Backbone":
+        """The network that gives it: this one, or one of its members."""
+        return self
+
+    def spans(self) -> dict[int, range]:
+        """If it has members, the part of its embeddings that each one gives."""
+        return {}
 
     def body(self, names: Sequence[str] = ("features", "embeddings")) -> keras.Model:
         """The same layers as a model that gives these `readouts`."""

@@ -8,7 +8,7 @@ from keras import layers
 
 from itn_tf.backbones.backbone import Backbone
 from itn_tf.backbones.normalization import FusedBatchNorm
-from itn_tf.data.pixels import Shape
+from itn_tf.data.shapes import Shape
 
 
 def bcnn(image_shape: Shape) -> Backbone:

@@ -8,6 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 from itn_tf.backbones.backbone import Backbone
+from itn_tf.backbones.normalization import with_fused_norms
+from itn_tf.backbones.tokens import condensed
 from itn_tf.data.batches import in_batches
 from itn_tf.data.labelled import Labelled
 from itn_tf.data.pixels import centred
@@ -19,12 +21,20 @@ Readouts = dict[str, np.ndarray]  # `Backbone.readouts`, with a row for each pic
 
 
 class Embedder:
-    """It traces one graph for the backbone's own weights, and one that takes others."""
+    """It traces one graph for the backbone's own weights, and one that takes others.
+
+    Args:
+        condenses: whether tokens come `condensed`.
+    """
 
     def __init__(
-        self, backbone: Backbone, names: Sequence[str] = ("features", "embeddings")
+        self,
+        backbone: Backbone,
+        names: Sequence[str] = ("features", "embeddings"),
+        condenses: bool = True,
     ) -> None:
-        self.backbone, body = backbone, backbone.body(names)
+        self.backbone, body = backbone, with_fused_norms(backbone.body(names))
+        self._condensed = [name for name in names if condenses and name.endswith("tokens")]
 
         @tf.function(autograph=False)
         def graph(images: tf.Tensor, affine: tf.Tensor | None, kernels: Any) -> Any:
@@ -47,13 +57,19 @@ class Embedder:
         graph = self._graph.get_concrete_function(
             tf.TensorSpec(self.backbone.input_shape), *weights
         )
-        if warp:
-            moved = warp[0].for_any_batch
-            return in_batches(lambda x, a: graph(moved(centred(x), a), *weights), images, warp[1])
-        return in_batches(lambda x: graph(centred(x), *weights), images)
 
-    def views(self, pictures: Labelled, policy: WarpPolicy, count: int, seed: int) -> np.ndarray:
-        """`[count, N, E]` embeddings: of the pictures as they are, then under any random warps."""
+        def read(batch: np.ndarray, *amounts: np.ndarray) -> Readouts:
+            x = warp[0].for_any_batch(centred(batch), *amounts) if warp else centred(batch)
+            found = {name: own.numpy() for name, own in graph(x, *weights).items()}
+            return found | {name: condensed(found[name]) for name in self._condensed}
+
+        return in_batches(read, images, *(warp or ())[1:], in_pairs=True)
+
+    def views(
+        self, pictures: Labelled, policy: WarpPolicy, count: int, seed: int | Sequence[int]
+    ) -> Readouts:
+        """Each is `[count, N, ...]`: of the pictures as they are, then under any random warps."""
         random, count = np.random.default_rng(seed), count if policy.warp.parameters else 1
         warps = [(policy.warp, policy.draw(pictures.labels, random)) for _ in range(count - 1)]
-        return np.stack([self(pictures.images, warp=own)["embeddings"] for own in (None, *warps)])
+        each = [self(pictures.images, warp=own) for own in (None, *warps)]
+        return {name: np.stack([own[name] for own in each]) for name in each[0]}

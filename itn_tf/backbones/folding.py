@@ -10,9 +10,18 @@ from keras import layers
 from itn_tf.backbones.bcnn import Swish, swish
 from itn_tf.backbones.normalization import scale_and_shift
 
+# By the `id` of a kernel: the one that replaces it, and the factor between them.
+Folds = dict[int, tuple[keras.Variable, Any]]
+_LEAST_SCALE = 1e-20  # It changes no answer, and lets a dead channel's kernel be recovered.
 
-def folded(network: keras.Layer) -> keras.Layer:
-    """A network that computes the same, and shares every layer that it does not replace."""
+
+def folded(network: keras.Layer, folds: Folds | None = None) -> keras.Layer:
+    """A network that computes the same, and shares every layer that it does not replace.
+
+    Args:
+        folds: gains each kernel that is replaced.
+    """
+    folds = {} if folds is None else folds
     # An export would store the compiled gradient, which a server may lack the compiler for.
     if isinstance(network, Swish):
         return layers.Activation(swish, name=network.name)
@@ -25,9 +34,13 @@ def folded(network: keras.Layer) -> keras.Layer:
             shift += scale * convolution.bias
         joined = layers.Conv2D.from_config(convolution.get_config() | {"use_bias": True})
         joined.build((None, None, None, convolution.kernel.shape[2] * convolution.groups))
+        scale = keras.ops.where(abs(scale) < _LEAST_SCALE, _LEAST_SCALE, scale)
         joined.set_weights([convolution.kernel * scale, shift])
+        folds[id(convolution.kernel)] = joined.kernel, scale
         replaced |= {convolution: joined, norm: layers.Identity(name=norm.name)}
-    return keras.models.clone_model(network, clone_function=lambda x: replaced.get(x) or folded(x))
+    return keras.models.clone_model(
+        network, clone_function=lambda x: replaced.get(x) or folded(x, folds)
+    )
 
 
 def _pairs(network: keras.Model) -> list[tuple[layers.Conv2D, layers.BatchNormalization]]:

@@ -7,7 +7,7 @@ from keras import KerasTensor, layers
 
 from itn_tf.backbones.backbone import Backbone
 from itn_tf.backbones.resizing import Resizing
-from itn_tf.data.pixels import Shape
+from itn_tf.data.shapes import Shape
 
 
 @keras.saving.register_keras_serializable("itn_tf")
@@ -22,6 +22,15 @@ class Joined(Backbone):
             embeddings += [(int(number), own["embeddings"])] * (role == "member")
         parts = [part for _, part in sorted(embeddings, key=lambda pair: pair[0])]
         return found | {"embeddings": layers.Concatenate()(parts)}
+
+    def source_of(self, readout: str) -> Backbone:
+        members = (layer for layer in self.layers if isinstance(layer, Backbone))
+        return next(own for own in members if readout.startswith(own.name.split("_")[1] + "."))
+
+    def spans(self) -> dict[int, range]:
+        readouts, count = self.readouts(), sum(x.name.startswith("member_") for x in self.layers)
+        sizes = [readouts[f"{number}.embeddings"].shape[1] for number in range(count)]
+        return {i: range(sum(sizes[:i]), sum(sizes[: i + 1])) for i in range(count)}
 
 
 def join(

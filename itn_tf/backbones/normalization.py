@@ -50,6 +50,30 @@ class FusedBatchNorm(keras.layers.BatchNormalization):
         return outputs
 
 
+class _FusedLayerNorm(keras.Layer):
+    """Of `[N, D]`, in the one form that TensorFlow gives to a single kernel of oneDNN."""
+
+    def __init__(self, norm: keras.Layer) -> None:
+        super().__init__(name=norm.name)
+        self.norm = norm
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        shape, size = tf.shape(inputs), inputs.shape[1]
+        rows, ones = tf.reshape(inputs, [1, shape[0], size, 1]), tf.fill([shape[0]], 1.0)
+        options = {"epsilon": self.norm.epsilon, "data_format": "NCHW"}
+        found = tf.compat.v1.nn.fused_batch_norm(rows, ones, tf.fill([shape[0]], 0.0), **options)
+        return tf.reshape(found[0], shape) * self.norm.gamma + self.norm.beta
+
+
+def with_fused_norms(network: keras.Layer) -> keras.Layer:
+    """For inference. It has the same weights, and faster layer normalisation."""
+    if not any(isinstance(layer, keras.layers.LayerNormalization) for layer in leaves(network)):
+        return network
+    if isinstance(network, keras.layers.LayerNormalization):
+        return _FusedLayerNorm(network)
+    return keras.models.clone_model(network, clone_function=with_fused_norms)
+
+
 def leaves(network: keras.Layer) -> list[keras.Layer]:
     """A network's layers in order, with those of nested models in their place."""
     is_model = isinstance(network, keras.Model)

@@ -10,7 +10,7 @@ from keras import KerasTensor, layers
 from itn_tf.backbones.backbone import Backbone
 from itn_tf.backbones.hub import Weights, imagenet_colours
 from itn_tf.backbones.normalization import FusedBatchNorm
-from itn_tf.data.pixels import Shape
+from itn_tf.data.shapes import Shape
 
 # From the input, the stage's width, a stride and the block's name, to the residual branch.
 Branch = Callable[[KerasTensor, int, int, str], KerasTensor]

@@ -14,7 +14,7 @@ from keras import KerasTensor, layers
 
 from itn_tf.backbones.backbone import Backbone, Pooling
 from itn_tf.backbones.hub import Weights, imagenet_colours
-from itn_tf.data.pixels import Shape
+from itn_tf.data.shapes import Shape
 
 _PATCH, _HEAD_WIDTH, _EPSILON = 14, 64, 1e-6
 _SMALL = 384, 12  # The width and depth of one from random weights.
@@ -27,13 +27,14 @@ class VisionTransformer(Backbone):
 
         The taps are every other block of the second half. `tokens` are the last one's patches.
         """
-        grid, parts = self.get_layer("patches").output.shape[1:3], []
+        grid, parts, maps = self.get_layer("patches").output.shape[1:3], [], dict[str, Any]()
         blocks = [layer.output for layer in self.layers if layer.name.endswith("_out")]
         for tap in reversed(blocks[len(blocks) // 2 - 1 :][::-2]):
             first, patches = Untokenize(grid, standardise=True)(tap)
             parts += [first, Pooling()(patches)]
+            maps[f"map{len(maps)}"] = patches
         embeddings = layers.Concatenate()(parts)
-        return {"features": self.output, "embeddings": embeddings, "tokens": patches}
+        return {"features": self.output, "embeddings": embeddings, "tokens": patches} | maps
 
     def products(self) -> int:
         return self.count_params() * self.get_layer("tokens").positions.shape[0]
@@ -96,7 +97,8 @@ class Untokenize(keras.Layer):
     def call(self, tokens: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         (height, width), size = self.grid, tokens.shape[1]
         if self.standardise:
-            tokens = keras.ops.layer_normalization(tokens, epsilon=_EPSILON)
+            tokens = tokens - tf.reduce_mean(tokens, 1, keepdims=True)
+            tokens *= tf.math.rsqrt(tf.reduce_mean(tokens * tokens, 1, keepdims=True) + _EPSILON)
         tokens = tf.reshape(tokens, [-1, 1 + height * width, size])
         return tokens[:, 0], tf.reshape(tokens[:, 1:], [-1, height, width, size])
 

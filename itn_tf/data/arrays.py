@@ -10,9 +10,10 @@ import numpy as np
 
 from itn_tf.data.labelled import Labelled
 from itn_tf.data.names import split_named, words
-from itn_tf.data.pixels import ShapeRule, conform_array, resize_mode
+from itn_tf.data.pixels import conform_array
 from itn_tf.data.reading import Reading
 from itn_tf.data.settings import SPLIT_NAMES
+from itn_tf.data.shapes import ShapeRule, resize_mode
 from itn_tf.errors import UserError
 from itn_tf.files import reading
 
@@ -29,7 +30,7 @@ class _Part(NamedTuple):
     class_names: tuple[str, ...] | None
 
 
-def read_arrays(
+def read_array_files(
     paths: Sequence[Path], rule: ShapeRule, resize: str, seen: Reading
 ) -> dict[str, Labelled]:
     """The splits of one file, or of shards joined in the order given."""

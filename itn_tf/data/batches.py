@@ -2,22 +2,33 @@
 
 from collections.abc import Callable
 from functools import lru_cache
-from itertools import starmap
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from itn_tf.data.stored import Images
+from itn_tf.threads import side_by_side
 
 _PIXELS_AT_ONCE = 128 * 32 * 32
 
 
-def in_batches(function: Callable[..., Any], images: Images, *others: np.ndarray) -> Any:
-    """`function(images, *others)`, an array or a nest of them, computed a few rows at a time."""
-    size = max(8, _PIXELS_AT_ONCE // (images.shape[1] * images.shape[2]))
-    parts = ([a[i : i + size] for a in (images, *others)] for i in range(0, len(images), size))
-    return tf.nest.map_structure(lambda *rows: np.concatenate(rows), *starmap(function, parts))
+def in_batches(
+    function: Callable[..., Any], images: Images, *others: np.ndarray, in_pairs: bool = False
+) -> Any:
+    """`function(images, *others)`, an array or a dict of them, computed a few rows at a time.
+
+    Args:
+        in_pairs: whether it may be called from two threads at once.
+    """
+    size = max(4, _PIXELS_AT_ONCE // (images.shape[1] * images.shape[2]))
+
+    def part(start: int) -> Any:
+        return function(*(own[start : start + size] for own in (images, *others)))
+
+    found = list((side_by_side if in_pairs else map)(part, range(0, len(images), size)))
+    if isinstance(found[0], dict):
+        return {name: np.concatenate([own[name] for own in found]) for name in found[0]}
+    return np.concatenate(found)
 
 
 def batch_rows(count: int, batch_size: int, seed: int, step: int) -> np.ndarray:

@@ -11,9 +11,9 @@ from itn_tf.data.listing import is_clutter, list_files
 from itn_tf.data.names import split_named, words
 from itn_tf.data.picture_sets import Listing, Look, read_listing
 from itn_tf.data.pictures import is_picture
-from itn_tf.data.pixels import ShapeRule
 from itn_tf.data.reading import Reading, some
 from itn_tf.data.settings import SPLIT_NAMES
+from itn_tf.data.shapes import ShapeRule
 from itn_tf.data.tables import TABLE_SUFFIXES
 from itn_tf.errors import UserError
 from itn_tf.files import LOCK

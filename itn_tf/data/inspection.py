@@ -31,7 +31,8 @@ def announce(splits: Mapping[str, Labelled], reading: Reading | None = None) -> 
         "skipped": _listed(reading.skipped),
         "notes": _listed(reading.notes | _shared_groups(splits)),
     }
-    print(describe(inspection), file=sys.stderr)
+    if inspection["splits"]:
+        print(describe(inspection), file=sys.stderr)
     return inspection
 
 

@@ -13,7 +13,7 @@ from itn_tf.errors import UserError
 
 # What is known of an image that came from a file: its path, its mark, and its original's mark.
 FILE = np.dtype([("path", object), ("mark", np.uint64), ("original", np.uint64)])
-_COLUMNS = ("images", "labels", "files", "thumbnails", "group_ids")
+_COLUMNS = ("images", "labels", "files", "thumbnails", "group_ids", "numbers")
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Labelled:
     files: np.ndarray | None = None  # [N] of `FILE`
     thumbnails: Images | None = None  # Of the whole pictures, whatever the shape of `images`.
     group_ids: np.ndarray | None = None  # [N] uint64, where 0 stands for no group yet.
+    numbers: np.ndarray | None = None  # [N], the places of arrays in the split of their source.
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -36,7 +37,9 @@ class Labelled:
 
     def name(self, row: int | np.integer) -> str:
         """What to call an image in a report."""
-        return f"image {row}" if self.files is None else str(self.files["path"][row])
+        if self.files is not None:
+            return str(self.files["path"][row])
+        return f"image {row if self.numbers is None else self.numbers[row]}"
 
     def marks(self) -> np.ndarray:
         """`[N]` numbers by which the images can be recognised again."""
@@ -65,7 +68,7 @@ class Labelled:
     def renumbered(self, class_names: Sequence[str], source: str) -> "Labelled":
         """The same images with labels that index `class_names`, which must cover them."""
         numbers = {name: number for number, name in enumerate(class_names)}
-        labels = np.array([numbers.get(name, -1) for name in self.class_names])[self.labels]
+        labels = np.array([numbers.get(name, -1) for name in self.class_names], int)[self.labels]
         if unknown := [self.class_names[label] for label in np.unique(self.labels[labels < 0])]:
             raise UserError(
                 f"{source} has classes that training lacks: {', '.join(unknown)}. "

@@ -1,6 +1,6 @@
 """What a run remembers of the pictures that it learned from, so that no copy is measured on."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -20,6 +20,14 @@ def records(parts: Iterable[Labelled]) -> np.ndarray:
         found.append(own := np.zeros(len(part), RECORD))
         own["class"], own["fingerprint"] = classes[part.labels], fingerprints(thumbnails_of(part))
     return np.concatenate(found)
+
+
+def renamed(known: np.ndarray, fates: Mapping[str, str]) -> np.ndarray:
+    """The records, once some classes have other names."""
+    found = known.copy()
+    for old, new in fates.items():
+        found["class"][known["class"] == mark(np.zeros(0), old)] = mark(np.zeros(0), new)
+    return found
 
 
 def are_learned(data: Labelled, known: np.ndarray, marks: np.ndarray) -> np.ndarray:

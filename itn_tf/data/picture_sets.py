@@ -10,8 +10,9 @@ from itn_tf.data.labelled import FILE, Labelled
 from itn_tf.data.levels import choose_levels
 from itn_tf.data.marks import mark, marks_of_class
 from itn_tf.data.pictures import PictureReader, deep_extremes, read_header
-from itn_tf.data.pixels import ShapeRule, resize_mode
+from itn_tf.data.pixels import conformer
 from itn_tf.data.reading import Reading, some
+from itn_tf.data.shapes import ShapeRule, resize_mode
 from itn_tf.data.stored import StoredImages
 from itn_tf.data.thumbnails import SIDE
 from itn_tf.errors import UserError
@@ -54,7 +55,8 @@ def read_listing(
         start, files = len(images), []
         for own in classes.values():
             names, miniatures = [], bytearray()
-            for path, picture in reader.pixels([p for p in own if p in headers], shape, resize):
+            readable = [path for path in own if path in headers]
+            for path, picture in reader.pixels(readable, shape, conformer(shape, resize)):
                 images.append(picture.pixels)
                 thumbnails.append(picture.thumbnail)
                 names.append(str(path))

@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import lru_cache
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+import imagecodecs
 import numpy as np
 import pillow_heif
-import tensorflow as tf
 from PIL import ExifTags, Image, ImageCms
 from PIL.JpegImagePlugin import JpegImageFile
 from PIL.TiffImagePlugin import TiffImageFile
@@ -20,10 +21,11 @@ from PIL.TiffImagePlugin import TiffImageFile
 from itn_tf.data.levels import FULL_RANGE, Levels, extremes, scale_table
 from itn_tf.data.listing import is_clutter, list_files
 from itn_tf.data.marks import miniature
-from itn_tf.data.pixels import Shape, conformer, opaque
+from itn_tf.data.resizing import on_white
 from itn_tf.data.settings import MAX_PIXELS, MAX_SIDE
+from itn_tf.data.shapes import Conform, Shape
 from itn_tf.data.thumbnails import thumbnail
-from itn_tf.errors import UserError
+from itn_tf.errors import BrokenPicturesError, UserError
 from itn_tf.files import reading
 
 T = TypeVar("T")
@@ -147,12 +149,12 @@ class PictureReader:
         self._for_large = ThreadPoolExecutor(1)
 
     def pixels(
-        self, paths: Sequence[Path], shape: Shape, resize: str
+        self, paths: Sequence[Path], shape: Shape, conform: Conform
     ) -> Iterator[tuple[Path, Picture]]:
-        """Each readable path with its picture, as a network of this input shape takes it."""
+        """Each readable path with its picture, which `conform` gives this shape."""
 
         def decoded(file: Image.Image, path: Path) -> Picture:
-            return _picture(_upright(file, path, self.levels), shape, resize)
+            return _picture(_upright(file, path, self.levels), shape, conform)
 
         def read(path: Path) -> Picture:
             with _opened(path) as file:
@@ -164,10 +166,21 @@ class PictureReader:
 
         return self.each(read, paths)
 
+    def batches(
+        self, paths: Sequence[Path], shape: Shape, conform: Conform, size: int
+    ) -> Iterator[list[tuple[Path, Picture]]]:
+        """`pixels` in batches, each of which is decoded while the caller uses the one before."""
+        with ThreadPoolExecutor(1) as ahead:
+            starts = range(0, len(paths), size)
+            parts = (self.pixels(paths[start : start + size], shape, conform) for start in starts)
+            for batch, _ in pairwise(chain((ahead.submit(list, own) for own in parts), [None])):
+                if batch and (found := batch.result()):
+                    yield found
+
     def report_broken(self) -> None:
         if self._broken:
             lines = [message for _, message in sorted(self._broken.items())]
-            raise UserError("\n  ".join(["Repair or remove these pictures:", *lines]))
+            raise BrokenPicturesError("\n  ".join(["Repair or remove these pictures:", *lines]))
 
     def each(self, read: Callable[[Path], T], paths: Sequence[Path]) -> Iterator[tuple[Path, T]]:
         """Each path with what `read` gives, unless that raises a `UserError`."""
@@ -228,25 +241,22 @@ def _is_deep(image: Image.Image, path: Path) -> bool:
 def _deep_values(image: Image.Image, path: Path) -> tuple[np.ndarray, np.ndarray | None]:
     """uint16 `[H, W, C]` with black as zero, and any alpha as uint8 `[H, W]`."""
     if image.format == "PNG":  # Pillow keeps only the high byte of colour.
-        mode = _mode(image)
-        values = tf.io.decode_png(
-            path.read_bytes(), 4 if mode == "LA" else len(mode), tf.uint16
-        ).numpy()
-        if mode.endswith("A"):
-            return values[..., : len(mode) - 1], (values[..., 3] >> 8).astype(np.uint8)
+        values = np.atleast_3d(imagecodecs.png_decode(path.read_bytes()))
+        if values.shape[2] % 2 == 0:
+            return values[..., :-1], (values[..., -1] >> 8).astype(np.uint8)
         return values, None
     values = np.asarray(image).astype(np.uint16)[..., None]
     tags = image.tag_v2 if isinstance(image, TiffImageFile) else {}
     return ~values if tags.get(ExifTags.Base.PhotometricInterpretation) == 0 else values, None
 
 
-def _picture(image: Image.Image, shape: Shape, resize: str) -> Picture:
+def _picture(image: Image.Image, shape: Shape, conform: Conform) -> Picture:
     """It closes the image, so that a large one is not in memory more than twice."""
     small, marked = thumbnail(image, shape[2]), miniature(image)
     is_hidden = image.mode.endswith("A") and bool(small.min() > 250) and _has_form(image)
     is_flat, whole = bool(image.getcolors(16)), _array(image)
     image.close()
-    return Picture(conformer(shape, resize)(whole), marked, small, is_flat, is_hidden)
+    return Picture(conform(whole), marked, small, is_flat, is_hidden)
 
 
 def _array(image: Image.Image) -> np.ndarray:
@@ -257,7 +267,7 @@ def _array(image: Image.Image) -> np.ndarray:
     rows = max(1, _STRIP // image.width)
     for top in range(0, image.height, rows):
         strip = image.crop((0, top, image.width, min(top + rows, image.height)))
-        pixels[top : top + rows] = opaque(np.atleast_3d(np.asarray(strip))[None])[0]
+        pixels[top : top + rows] = on_white(np.atleast_3d(np.asarray(strip)))
     return pixels
 
 

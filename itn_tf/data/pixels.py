@@ -1,34 +1,15 @@
 """From a decoded picture to a network's input. Training and the served graph share this code."""
 
-from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 import numpy as np
 import tensorflow as tf
 
 from itn_tf.data.batches import in_batches
-from itn_tf.data.reading import DATA_VERSION
-from itn_tf.data.settings import MAX_SIDE
+from itn_tf.data.shapes import LUMA, Conform, Shape, resize_mode
 from itn_tf.data.stored import Images
 
-Shape = tuple[int, int, int]
-# From the `(H, W, C)` of a source's pictures to the shape that all of them are given.
-ShapeRule = Callable[[Sequence[Sequence[int]]], Shape]
-
-_LARGEST_KEPT = 96
-_SHRUNK_SIDE = 64
-PRETRAINED_SIDE = 224
 _BLENDED_AT_ONCE = 2**20
-
-
-def is_large(shape: Sequence[float] | np.ndarray) -> bool:
-    """Whether pictures of this size are taken for photographs."""
-    return bool(shape[0] * shape[1] > _LARGEST_KEPT**2)
-
-
-def resize_mode(resize: str, shape: Shape, version: int = DATA_VERSION) -> str:
-    """What `auto` means: no part of a picture is lost. Version 1 cropped photographs."""
-    return resize if resize != "auto" else "crop" if version == 1 and is_large(shape) else "stretch"
 
 
 def conform(images: tf.Tensor, shape: Shape, resize: str = "stretch") -> tf.Tensor:
@@ -59,7 +40,7 @@ def conform_array(images: Images, shape: Shape, resize: str = "stretch") -> np.n
 
 
 @lru_cache(maxsize=8)
-def conformer(shape: Shape, resize: str) -> Callable[[np.ndarray], np.ndarray]:
+def conformer(shape: Shape, resize: str) -> Conform:
     """`conform` of one picture, as a graph, which leaves Python's lock to other threads."""
     spec = tf.TensorSpec([None] * 4, tf.uint8)
     graph = tf.function(lambda images: _changed(images, shape, resize), [spec], autograph=False)
@@ -94,26 +75,6 @@ def as_pixels(images: tf.Tensor) -> np.ndarray:
     return np.asarray(to_pixels(images))
 
 
-def choose_shape(
-    shapes: Sequence[Sequence[int]], size: tuple[int, int] | None, pretrained: bool = False
-) -> Shape:
-    """The input shape for pictures of these `(H, W, C)`: colour if any is, and of the given `size`.
-
-    With no `size`, it is their median; above 96×96 pixels, that shrinks to the area of 64×64.
-    A `pretrained` network is in colour, and takes an area from 96×96 to 224×224.
-    """
-    table = np.array(shapes)
-    if size is None:
-        sides = np.median(table[:, :2], 0)
-        side = np.sqrt(sides.prod())
-        if pretrained:
-            sides *= np.clip(side, _LARGEST_KEPT, PRETRAINED_SIDE) / side
-        elif is_large(sides):
-            sides *= _SHRUNK_SIDE / side
-        size = tuple(np.clip(sides.round(), 1, MAX_SIDE))
-    return int(size[0]), int(size[1]), 3 if pretrained or table[:, 2].max() >= 3 else 1
-
-
 def _changed(images: tf.Tensor, shape: Shape, resize: str) -> tf.Tensor:
     height, width, channels = shape
     given = tf.shape(images)[3]
@@ -126,7 +87,7 @@ def _changed(images: tf.Tensor, shape: Shape, resize: str) -> tf.Tensor:
     )
     pixels = tf.broadcast_to(pixels, [tf.shape(images)[0], height, width, 3])
     if channels == 1:
-        pixels = tf.reduce_sum(pixels * [0.299, 0.587, 0.114], 3, keepdims=True)
+        pixels = tf.reduce_sum(pixels * LUMA, 3, keepdims=True)
     return tf.saturate_cast(tf.round(pixels), tf.uint8)
 
 

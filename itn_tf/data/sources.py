@@ -2,19 +2,22 @@
 
 import glob
 import re
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from itn_tf.data.arrays import read_arrays
+import numpy as np
+
+from itn_tf.data.arrays import read_array_files
 from itn_tf.data.folders import read_folder
 from itn_tf.data.groups import with_groups
 from itn_tf.data.labelled import Labelled, concatenate
 from itn_tf.data.levels import FULL_RANGE, Levels
-from itn_tf.data.pixels import Shape, ShapeRule, choose_shape, is_large
 from itn_tf.data.reading import DATA_VERSION, Reading
 from itn_tf.data.screening import refuse_blank, refuse_two_spellings, screened
 from itn_tf.data.settings import SOURCES, DataSettings, parse_size
+from itn_tf.data.shapes import Shape, ShapeRule, choose_shape, is_large
 from itn_tf.data.splits import at_most, hold_out, hold_out_stably, spare
 from itn_tf.data.tables import TABLE_SUFFIXES, read_table
 from itn_tf.errors import UserError
@@ -48,7 +51,8 @@ def read_source(
 ) -> dict[str, Labelled]:
     """Whichever of `train`, `validation` and `test` a source has, shaped by `rule`."""
     reading = reading or Reading()
-    splits = _read(source, rule, resize, reading)
+    found = _read(source, rule, resize, reading)
+    splits = {name: replace(own, numbers=np.arange(len(own))) for name, own in found.items()}
     reading.levels = reading.levels or FULL_RANGE
     if reading.version > 1:
         refuse_two_spellings((name for s in splits.values() for name in s.class_names), source)
@@ -75,7 +79,7 @@ def _read(source: str, rule: ShapeRule, resize: str, reading: Reading) -> dict[s
             f"{others[0]} is not a source of labelled images. Give {SOURCES}. "
             "Unpack an archive first, and save a spreadsheet as CSV."
         )
-    return read_arrays(paths, rule, resize, reading)
+    return read_array_files(paths, rule, resize, reading)
 
 
 def training_split(splits: dict[str, Labelled], source: str) -> Labelled:
@@ -98,12 +102,13 @@ def read_support(
 ) -> tuple[Labelled, Labelled]:
     """Pictures to adapt to, and any to test on. None is held out, since there are so few."""
     reading = reading or Reading(levels=FULL_RANGE)
-    splits = read_source(support, lambda _: shape, resize, reading)
-    pictures = training_split(splits, support)
+    splits = read_source(support, lambda _: shape, resize, reading) if support else {}
+    nothing = Labelled(np.zeros((0, *shape), np.uint8), np.zeros(0, int), ())
+    pictures = training_split(splits, support) if support else nothing
     test = splits.get("test", splits.get("validation", pictures[:0]))
     if test_data:
         test = test_split(read_source(test_data, lambda _: shape, resize, reading))
-    if reading.version == 1:
+    if reading.version == 1 or not len(pictures) + len(test):
         return pictures, test
     names = list(dict.fromkeys(pictures.class_names + test.class_names))
     both = {"train": pictures.renumbered(names, ""), "test": test.renumbered(names, "")}

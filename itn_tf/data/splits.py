@@ -49,10 +49,21 @@ def at_most(data: Labelled, per_class: int, seed: int) -> Labelled:
     return data[np.sort(np.concatenate(rows))]
 
 
-def folds(labels: np.ndarray, groups: np.ndarray, count: int, seed: int) -> np.ndarray:
+def turns(labels: np.ndarray) -> np.ndarray:
+    """For each label, how many equal ones come before it."""
+    order = np.argsort(labels, kind="stable")
+    return (np.arange(len(labels)) - np.searchsorted(labels[order], labels[order]))[order.argsort()]
+
+
+def folds(
+    labels: np.ndarray, groups: np.ndarray, count: int, seed: int, given: np.ndarray | int = -1
+) -> np.ndarray:
     """`[N]` fold numbers below `count`. A group has one fold, and a class's groups spread evenly.
 
     So a class with two groups is in two folds, and one with a single group is in one.
+
+    Args:
+        given: folds that pictures have already, or −1. Their groups stay there.
     """
     ids, numbers = np.unique(groups, return_inverse=True)
     members: list[Counter[int]] = [Counter() for _ in ids]
@@ -61,11 +72,14 @@ def folds(labels: np.ndarray, groups: np.ndarray, count: int, seed: int) -> np.n
     available = Counter(label for member in members for label in member)
     group_counts = {label: [0] * count for label in available}
     picture_counts = {label: [0] * count for label in available}
-    totals, chosen = [0] * count, np.zeros(len(ids), int)
+    totals, chosen = [0] * count, np.full(len(ids), -1)
+    np.maximum.at(chosen, numbers, given)
+    dealt = chosen.tolist()
 
     def urgency(number: int) -> tuple[int, ...]:
         member = members[number]
-        return -len(member), *min((available[c], c) for c in member), -member.total()
+        rarest = min((available[c], c) for c in member)
+        return dealt[number] < 0, -len(member), *rarest, -member.total()
 
     for number in sorted(np.random.default_rng(seed).permutation(len(ids)).tolist(), key=urgency):
         member = members[number]
@@ -76,7 +90,7 @@ def folds(labels: np.ndarray, groups: np.ndarray, count: int, seed: int) -> np.n
                 totals[f],
                 f,
             )
-            for f in range(count)
+            for f in (range(count) if dealt[number] < 0 else [dealt[number]])
         )
         for label, size in member.items():
             group_counts[label][fold] += 1

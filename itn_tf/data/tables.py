@@ -7,11 +7,12 @@ import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
+from itn_tf.data.cells import unescaped
 from itn_tf.data.labelled import Labelled
 from itn_tf.data.names import plain_spelling, split_named, words
 from itn_tf.data.picture_sets import Listing, read_listing
-from itn_tf.data.pixels import ShapeRule
 from itn_tf.data.reading import Reading, some
+from itn_tf.data.shapes import ShapeRule
 from itn_tf.errors import UserError
 from itn_tf.files import read_text, reading
 
@@ -97,7 +98,10 @@ def _records(table: Path, seen: Reading) -> Iterator[tuple[int, dict[str, str]]]
                             f"{rows.line_num}. Close its quotes on the line that opens them."
                         )
                     if any(cells) and row != header:
-                        yield rows.line_num, {name: cells[i] for name, i in places.items()}
+                        yield (
+                            rows.line_num,
+                            {name: unescaped(cells[i]) for name, i in places.items()},
+                        )
                 return
     raise UserError(
         f"{table} has no header with the columns path and label; it starts with "

@@ -7,8 +7,9 @@ import requests
 import tensorflow_datasets as tfds
 
 from itn_tf.data.labelled import Labelled
-from itn_tf.data.pixels import ShapeRule, conform_array, resize_mode
+from itn_tf.data.pixels import conform_array
 from itn_tf.data.settings import SPLIT_NAMES
+from itn_tf.data.shapes import ShapeRule, resize_mode
 from itn_tf.errors import UserError
 
 _LOCAL_COPY = (

@@ -10,7 +10,7 @@ from itn_tf.evaluation.measures import Probabilities
 from itn_tf.runs.report import Panel, Section, plots_png
 from itn_tf.warps.claims import NOUNS, claims
 from itn_tf.warps.policy import WarpPolicy
-from itn_tf.warps.ranges import error
+from itn_tf.warps.ranges import standard_error
 from itn_tf.warps.settings import EXTENTS, SWITCHES
 
 _STRENGTHS = (0.0, 0.5, 1.0, 1.5, 2.0)  # In units of the range.
@@ -37,7 +37,7 @@ def check_claims(
         warped = (alone.warp.pixels(images, s * ways) for s in strengths[1:])
         wrong = [unwarped, *(model(own).argmax(1) != data.labels for own in warped)]
         errors, lost = np.mean(wrong, 1), wrong[strengths.index(1)] - (1 - _KEPT * ~unwarped)
-        holds = bool(lost.mean() <= error(lost))
+        holds = bool(lost.mean() <= standard_error(lost))
         found[name] = {"claim": claim, "holds": holds, "strengths": strengths}
         found[name]["errors"] = errors.tolist()
     return found

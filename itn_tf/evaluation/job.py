@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,10 @@ from itn_tf.data.groups import with_groups
 from itn_tf.data.inspection import announce
 from itn_tf.data.labelled import Labelled
 from itn_tf.data.learned import are_learned, records
-from itn_tf.data.pixels import choose_shape, conform_array, is_large
+from itn_tf.data.pixels import conform_array
 from itn_tf.data.reading import Reading
 from itn_tf.data.screening import leave_out_copies, sound_rows
+from itn_tf.data.shapes import choose_shape, is_large
 from itn_tf.data.sources import read_source, test_split
 from itn_tf.data.thumbnails import with_thumbnails
 from itn_tf.evaluation.claims import check_claims, claims_section
@@ -27,7 +27,7 @@ from itn_tf.runs.folder import FolderFormat, Metrics, Output
 from itn_tf.runs.progress import progress_bar
 from itn_tf.runs.report import Report
 from itn_tf.runs.run import RUN, load_learned, load_statistics
-from itn_tf.serving.prediction import ServedClassifier
+from itn_tf.serving.formats import ServedClassifier
 from itn_tf.warps.families import Warp
 from itn_tf.warps.policy import WarpPolicy
 
@@ -58,7 +58,7 @@ def evaluate_model(**flags: Any) -> dict[str, Any]:
     def work() -> tuple[Metrics, Report]:
         model, data = models[0], sets[0]
         probabilities = model.probabilities(data.images)
-        assessed, sections = assess(data, lambda _: probabilities)
+        assessed, sections = assess(data, probabilities)
         metrics = {"clean_error": assessed.pop("test_error"), "images": len(data)}
         metrics["training_images"] = int(learned.sum())
         metrics["training_images_left_out"] = True
@@ -67,7 +67,7 @@ def evaluate_model(**flags: Any) -> dict[str, Any]:
             names, before = models[1].class_names, models[1].probabilities(sets[1].images)
             metrics["baseline"], compared = compare(data, probabilities, before, names)
             sections = [*compared, *sections]
-        if RUN.holds(run := _run_of(model)) and settings.test_set == "none":
+        if RUN.holds(run := model.run_folder()) and settings.test_set == "none":
             policy = WarpPolicy.from_json(load_statistics(run).ranges)
             some = _sample(data, settings, np.random.default_rng(settings.seed))
             if checked := check_claims(model.probabilities, some, policy, settings.seed):
@@ -85,18 +85,13 @@ def _read(
     shape, is_plain = model.image_shape, settings.test_set == "none"
     rule = (lambda _: shape) if is_plain else partial(choose_shape, size=None)
     splits = read_source(settings.data, rule, model.resize, reading)
-    data, run = with_thumbnails(test_split(splits)), _run_of(model)
+    data, run = with_thumbnails(test_split(splits)), model.run_folder()
     known, marks = records([]), np.zeros(0, np.uint64)
     if RUN.holds(run):
         known, marks = load_learned(run), load_statistics(run).learned
     if not len(known) and "test" in splits:  # The model does not say, so the source must.
         known = records(part for name, part in splits.items() if name != "test")
     return data, are_learned(data, known, marks)
-
-
-def _run_of(model: ServedClassifier) -> Path:
-    """The run folder, if the model is the export in one."""
-    return model.folder.resolve().parent.parent
 
 
 def _sample(data: Labelled, settings: EvaluateSettings, random: np.random.Generator) -> Labelled:

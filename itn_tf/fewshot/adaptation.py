@@ -1,4 +1,4 @@
-"""From a folder of a few pictures to a run: of a run's classes and theirs, or of theirs alone."""
+"""The job of `adapt`: a run with edited classes and pictures, or a new one from a bank."""
 
 import time
 from dataclasses import replace
@@ -9,15 +9,18 @@ import numpy as np
 from itn_tf.backbones.embedder import Embedder
 from itn_tf.data.inspection import announce
 from itn_tf.data.labelled import Labelled
-from itn_tf.data.learned import are_learned, records
+from itn_tf.data.learned import are_learned, records, renamed
 from itn_tf.data.levels import FULL_RANGE
 from itn_tf.data.pixels import conform_array
 from itn_tf.data.reading import Reading
 from itn_tf.data.screening import leave_out_copies
 from itn_tf.data.sources import read_support, with_absolute_paths
 from itn_tf.errors import DivergenceError, UserError
-from itn_tf.evaluation.recall import assess
+from itn_tf.evaluation.held_out import Answers, Fitted, changes, measure
+from itn_tf.evaluation.run_report import finish_run
 from itn_tf.fewshot.bank import Bank
+from itn_tf.fewshot.class_edits import class_names_after, fates_of
+from itn_tf.fewshot.editing import Editor
 from itn_tf.fewshot.learner import Learner
 from itn_tf.fewshot.methods import parse_method
 from itn_tf.fewshot.reports import adaptation_report
@@ -30,21 +33,12 @@ from itn_tf.heads.plda import PLDA
 from itn_tf.heads.statistics import ClassStatistics
 from itn_tf.runs.folder import Metrics, Output
 from itn_tf.runs.report import Report
-from itn_tf.runs.run import (
-    RUN,
-    load_classifier,
-    load_learned,
-    load_statistics,
-    run_digest,
-    save_run,
-)
+from itn_tf.runs.run import RUN, load_learned, load_run, run_digest
 from itn_tf.warps.policy import WarpPolicy
 
 REST = "other"
-_VIEWS, _FEWEST_NEGATIVES, _FEWEST_SCORES = 6, 16, 50
+_FEWEST_NEGATIVES, _FEWEST_SCORES = 16, 50
 _BACKGROUND_CLASSES, _BACKGROUND_PICTURES = 50, 3000
-
-Adapted = tuple[Classifier, ClassStatistics, Metrics]
 
 
 def adapt_classifier(**flags: Any) -> Metrics:
@@ -52,21 +46,25 @@ def adapt_classifier(**flags: Any) -> Metrics:
     settings = with_absolute_paths(AdaptSettings.create(**flags))
     output = Output(RUN, settings.out, sources=(settings.support, settings.test_data))
     bank = Bank(settings.bank) if settings.bank else None
-    old = load_classifier(settings.model) if settings.model else None
+    old, statistics = load_run(settings.model) if settings.model else (None, ClassStatistics())
+    if old and len(statistics.class_names) != len(old.class_names):
+        raise UserError(
+            f"{settings.model} tells one class from the rest, so it cannot be edited. "
+            "Run `adapt --bank` on all the classes together."
+        )
+    fates = fates_of(statistics.class_names, settings.remove, settings.rename)
     start: Any = old or bank
     shape = (old.backbone if old else start.template).image_shape
     # Classes that owe nothing to a bank's 16-bit scale may set their own.
     is_free = not old and start.levels == FULL_RANGE and output.data_version > 1
     reading = Reading(output.data_version, None if is_free else start.levels)
     support, test = read_support(settings.support, settings.test_data, shape, start.resize, reading)
-    names = _class_names(settings, old, support)
-    if not old and len(support.class_names) == 1:
-        test = replace(test, class_names=tuple(n if n in names else REST for n in test.class_names))
-    test = test.renumbered(names, settings.test_data or settings.support)
+    names = class_names_after(fates, support.class_names) if old else _own_names(support, settings)
+    test = _as_named(test, names, fates, statistics.class_names, settings)
     support = support.renumbered(names, settings.support) if old else support
-    known = load_learned(settings.model) if old else records([])
+    known = renamed(load_learned(settings.model), fates) if old else records([])
     if old and len(test) and reading.version > 1:
-        seen = are_learned(test, known, load_statistics(settings.model).learned)
+        seen = are_learned(test, known, statistics.learned)
         copies = list(map(test.name, np.flatnonzero(seen)))
         leave_out_copies(copies, len(test), "test pictures", reading)
         test = test[~seen]
@@ -75,62 +73,66 @@ def adapt_classifier(**flags: Any) -> Metrics:
     def work() -> tuple[Metrics, Report]:
         started = time.monotonic()
         if old:
-            classifier, statistics, metrics = _extended(old, bank, support, settings)
+            fitted = _edited(Editor(old, statistics), fates, support, bank, settings.learning.seed)
         else:
-            classifier, statistics, metrics = _from_bank(start, support, names, settings)
-        metrics["train_seconds"] = round(time.monotonic() - started, 2)
-        assessed, sections = assess(test, classifier.probabilities)
-        metrics |= {"train_images": len(support), "test_images": len(test)} | assessed
-        metrics["data"], classifier.levels = inspection, reading.levels or FULL_RANGE
-        save_run(output.path, classifier, statistics, np.concatenate([known, records([support])]))
-        return metrics, adaptation_report(settings, bank, support, statistics, metrics, sections)
+            fitted = _from_bank(start, support, names, settings)
+        fitted.classifier.levels = reading.levels or FULL_RANGE
+        fitted.metrics.update(train_images=len(support), test_images=len(test), data=inspection)
+        fitted.metrics["train_seconds"] = round(time.monotonic() - started, 2)
+        page = adaptation_report(settings, bank, support, fitted)
+        learned = np.concatenate([known, records([support])])
+        return finish_run(output.path, fitted, test, learned, page)
 
     identity = {"command": "adapt", "bank": bank and bank.digest(), "support": support.digest()}
     identity |= {"model": old and run_digest(settings.model, old), "test images": test.digest()}
     return output.produce(settings, identity | settings.flat(locations=False), work)
 
 
-def _class_names(settings: AdaptSettings, old: Classifier | None, new: Labelled) -> tuple[str, ...]:
-    if not old:
-        if new.class_names == (REST,):
-            raise UserError(
-                f'A class alone is told from "{REST}". Rename it in {settings.support}.'
-            )
-        return (*new.class_names, REST) if len(new.class_names) == 1 else new.class_names
-    if len(load_statistics(settings.model).class_names) != len(old.class_names):
-        raise UserError(
-            f"{settings.model} tells one class from the rest, so it cannot take more. "
-            "Run `adapt --bank` on all the classes together."
-        )
-    if known := [name for name in new.class_names if name in old.class_names]:
-        raise UserError(
-            f"{settings.model} already knows {', '.join(known[:5])}. "
-            f"Leave those classes out of {settings.support}, or rename them."
-        )
-    return (*old.class_names, *new.class_names)
+def _own_names(support: Labelled, settings: AdaptSettings) -> tuple[str, ...]:
+    if support.class_names == (REST,):
+        raise UserError(f'A class alone is told from "{REST}". Rename it in {settings.support}.')
+    return (*support.class_names, REST) if len(support.class_names) == 1 else support.class_names
 
 
-def _extended(
-    old: Classifier, bank: Bank | None, support: Labelled, settings: AdaptSettings
-) -> Adapted:
-    """The network stays as it is, so what the run knew does not move."""
-    statistics = replace(load_statistics(settings.model), class_names=old.class_names)
-    embed, seed = Embedder(old.backbone), settings.learning.seed
-    policy = WarpPolicy.from_json(statistics.ranges).with_classes(support.class_names)
-    if bank and bank.digest() not in statistics.banks:
+def _as_named(
+    test: Labelled,
+    names: tuple[str, ...],
+    fates: dict[str, str],
+    before: tuple[str, ...],
+    settings: AdaptSettings,
+) -> Labelled:
+    """The test pictures may have the classes' former names, and classes that are removed."""
+    if not before and names[1:] == (REST,):
+        fates = {name: REST for name in test.class_names if name not in names}
+    is_gone = np.isin(test.class_names, [n for n in before if n not in fates and n not in names])
+    own = tuple(name if name in names else fates.get(name, name) for name in test.class_names)
+    test = replace(test, class_names=own)[~is_gone[test.labels]]
+    return test.renumbered(names, settings.test_data or settings.support)
+
+
+def _edited(
+    editor: Editor, fates: dict[str, str], support: Labelled, bank: Bank | None, seed: int
+) -> Fitted:
+    old, names = editor.old, support.class_names
+    editor.rename(fates, names)
+    if bank and bank.digest() not in editor.statistics.banks:
+        embed, policy = Embedder(old.backbone), WarpPolicy.from_json(editor.statistics.ranges)
         kept = (component.exemplars for component in bank.some_components(_BACKGROUND_CLASSES))
         pictures = (conform_array(images, old.image_shape, old.resize) for images in kept)
         unknown = (Labelled(images, np.full(len(images), -1), ()) for images in pictures)
-        seen = (embed.views(some, policy, 2, seed) for some in unknown)
-        statistics = statistics.with_background(seen, bank.digest())
-    statistics = statistics.with_pictures(support, embed.views(support, policy, _VIEWS, seed))
-    metrics = {"steps": 0, "new_classes": list(support.class_names[len(old.class_names) :])}
-    return old.extended(statistics), statistics, metrics
+        seen = (embed.views(some, policy, 2, seed)["embeddings"] for some in unknown)
+        editor.statistics = editor.statistics.with_background(seen, bank.digest())
+    edits = editor.add(support, seed)
+    edits["removed"] = [name for name in old.class_names if name not in fates]
+    edits["renamed"] = {name: new for name, new in fates.items() if new != name}
+    fitted, new = editor.fit(), [name for name in names if name not in fates.values()]
+    fitted.metrics.update(steps=0, new_classes=new, edits=edits, changes=changes(fitted.answers))
+    return fitted
 
 
 def _from_bank(
     bank: Bank, support: Labelled, names: tuple[str, ...], settings: AdaptSettings
-) -> Adapted:
+) -> Fitted:
     method, images = parse_method(settings.method), support.images[:]
     is_alone = len(support.class_names) == 1
     if is_alone:
@@ -153,7 +155,13 @@ def _from_bank(
     statistics = _bank_statistics(bank, support, seen)
     backbone = bank.template.copy(learned.affine, learned.kernels)
     heads = [Member(learned.head, learned.scale)]
-    return Classifier.of(backbone, statistics, bank.resize, heads, names), statistics, metrics
+    classifier = Classifier.of(backbone, statistics, bank.resize, heads, names)
+    # A head that descended has seen every picture, and "the rest" has none to hold out.
+    answers = Answers(np.zeros((0, len(names))), statistics.subset(np.zeros(0, int)))
+    if isinstance(head := learned.head, PLDA) and not is_alone:
+        logits = statistics.held_out(lambda known, asked: head.of(known).logits(asked.points))
+        answers = Answers(learned.scale * logits, statistics.queries)
+    return Fitted(classifier, statistics, answers, metrics | measure(answers))
 
 
 def _bank_statistics(bank: Bank, support: Labelled, seen: np.ndarray) -> ClassStatistics:
@@ -164,7 +172,7 @@ def _bank_statistics(bank: Bank, support: Labelled, seen: np.ndarray) -> ClassSt
     held = [own[: min(2 * _FEWEST_SCORES // len(every), len(own) // 2)] for own in every]
     most = _BACKGROUND_PICTURES // len(every)
     classes = [own[len(first) :][:most] for own, first in zip(every, held, strict=True)]
-    statistics = ClassStatistics().with_pictures(support, seen[None])
+    statistics = ClassStatistics().with_pictures(support, seen[None]).naming(support)
     statistics = statistics.with_background((own[None] for own in classes), bank.digest())
     # Each bank class, from as many shots, takes the first class's place among its rivals.
     shots, count = round(np.median(support.counts())), len(support.class_names)

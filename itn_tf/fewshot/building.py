@@ -14,10 +14,10 @@ from itn_tf.data.groups import with_groups
 from itn_tf.data.inspection import announce
 from itn_tf.data.labelled import Labelled
 from itn_tf.data.levels import FULL_RANGE, Levels
-from itn_tf.data.pixels import Shape, choose_shape, resize_mode
 from itn_tf.data.reading import DATA_VERSION, Reading
 from itn_tf.data.screening import screened
 from itn_tf.data.settings import parse_size
+from itn_tf.data.shapes import Shape, choose_shape, resize_mode
 from itn_tf.data.sources import read_source, training_split
 from itn_tf.data.splits import at_most
 from itn_tf.errors import DivergenceError, UserError
@@ -32,7 +32,7 @@ from itn_tf.runs.folder import METRICS, Output
 from itn_tf.runs.precision import bfloat16_convolutions
 from itn_tf.runs.progress import progress_bar
 from itn_tf.runs.run import RUN, load_classifier
-from itn_tf.runs.threads import side_by_side
+from itn_tf.threads import side_by_side
 
 
 def build_bank(**flags: Any) -> Bank | None:

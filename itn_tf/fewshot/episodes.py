@@ -11,7 +11,7 @@ from itn_tf.fewshot.settings import LearnSettings
 from itn_tf.fewshot.support import Support
 from itn_tf.heads.calibration import outcomes
 from itn_tf.interpolation.selection import component_accuracies
-from itn_tf.runs.threads import side_by_side
+from itn_tf.threads import side_by_side
 
 
 class Outcome(NamedTuple):

@@ -1,16 +1,18 @@
 """The reports of `adapt` and `episodes`."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from itn_tf.data.labelled import Labelled
+from itn_tf.evaluation.held_out import Fitted
+from itn_tf.evaluation.summary import edit_lines
 from itn_tf.fewshot.bank import Bank
 from itn_tf.fewshot.methods import parse_method
 from itn_tf.fewshot.results import Result, results_table
 from itn_tf.fewshot.settings import AdaptSettings, EpisodeSettings
-from itn_tf.heads.statistics import ClassStatistics
 from itn_tf.runs.report import Panel, Report, Section, plots_png, small_grid_png
 
 _SHOWN = 8
@@ -18,18 +20,12 @@ _MOST_ROWS = 60
 
 
 def adaptation_report(
-    settings: AdaptSettings,
-    bank: Bank | None,
-    support: Labelled,
-    statistics: ClassStatistics,
-    metrics: Mapping[str, Any],
-    assessed: Sequence[Section],
+    settings: AdaptSettings, bank: Bank | None, support: Labelled, fitted: Fitted
 ) -> Report:
-    names, labels = support.class_names, np.unique(support.labels)
-    summary = f"Learned {len(labels)} of its {len(names)} classes from {len(support)} pictures. "
-    if "test_error" in metrics:
-        summary += f"Test error {metrics['test_error']:.1%} on {metrics['test_images']:,} pictures."
-    likeness = statistics.whitened_means().logits(statistics.moments()[1][: len(names)])
+    (_, statistics, _, metrics), names = fitted, support.class_names
+    labels = np.unique(support.labels)
+    summary = " ".join(edit_lines(metrics)) or f"Learned from {len(support)} pictures."
+    likeness = statistics.means.logits(statistics.moments()[1][: len(names)])
     nearest = np.array(names)[np.argmax(likeness - 2 * np.eye(len(names)), 1)]
     table: list[list[Any]] = [["Class", "Pictures", "", "Most like"]]
     for label in labels[:_MOST_ROWS]:
@@ -37,10 +33,15 @@ def adaptation_report(
         strip = small_grid_png(own.images[:_SHOWN][None])
         table.append([names[label], len(own), strip, nearest[label] if names[1:] else ""])
     alone = 'Anything else is labelled "other".' * (len(names) == 1)
-    sections = [Section("New classes", alone, table=table)]
+    sections = [Section("Pictures that were given", alone, table=table)] * bool(len(labels))
     if bank and not settings.model:
         sections += [_components(settings, bank, metrics["components"]), _calibration(metrics)]
-    return Report(f"Adapted by the method {settings.method}", summary, [*sections, *assessed])
+    title = (
+        f"Edited from {Path(settings.model).name}"
+        if settings.model
+        else f"Adapted by the method {settings.method}"
+    )
+    return Report(title, summary, sections)
 
 
 def _components(settings: AdaptSettings, bank: Bank, weights: Mapping[str, float]) -> Section:
@@ -63,7 +64,7 @@ def _calibration(metrics: Mapping[str, Any]) -> Section:
     text = "The calibration error is the mean gap between stated probability and accuracy."
     if error := metrics.get("bank_calibration_error"):
         text += f" Among the bank's own classes, at as many shots, it is {error:.1%}."
-    if "calibration_error" not in metrics:
+    if not metrics["test_images"]:
         text += " Give --test_data to measure it on yours."
     return Section("Calibration", text)
 

@@ -61,10 +61,16 @@ class LearnSettings(Settings):
 
 
 class AdaptSettings(Settings):
-    model: str = setting("", "A run whose classes are kept, before the new ones.", location=True)
+    model: str = setting("", "The run to edit. It stays as it is.", location=True)
     bank: str = setting("", "A folder that `python -m itn_tf.bank` made.", location=True)
     support: str = setting(
-        REQUIRED, "A folder with a subfolder of pictures for each new class.", location=True
+        "",
+        "Pictures of new or known classes: a folder with a subfolder for each, or a .csv table.",
+        location=True,
+    )
+    remove: tuple[str, ...] = setting(("",), "Classes of --model to drop, between commas.")
+    rename: tuple[str, ...] = setting(
+        ("",), "OLD:NEW for classes of --model, between commas. If NEW exists, they merge."
     )
     test_data: str = setting("", "Other pictures of those classes, to measure on.", location=True)
     out: str = setting(REQUIRED, "The run folder: new, empty, or this run's own.", location=True)
@@ -78,7 +84,11 @@ class AdaptSettings(Settings):
     def check(self) -> None:
         _check_method(self.method)
         if not (self.model or self.bank):
-            raise UserError("Give --model, to add classes to a run; or --bank; or both.")
+            raise UserError("Give --model, to edit a run; or --bank; or both.")
+        if (edits := any(self.remove + self.rename)) and not self.model:
+            raise UserError("--remove and --rename edit a run. Give it as --model.")
+        if not (self.support or edits):
+            raise UserError("Give --support, a folder of pictures; or --remove or --rename.")
         if self.model and self.method != "default":
             raise UserError(
                 f"--method={self.method} would change what --model knows. Leave one of them out."

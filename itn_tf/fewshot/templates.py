@@ -11,7 +11,8 @@ from itn_tf.backbones.catalog import ARCHITECTURES, FROM_SCRATCH, architecture_o
 from itn_tf.backbones.hub import is_weights
 from itn_tf.backbones.normalization import norms_of
 from itn_tf.data.labelled import Labelled
-from itn_tf.data.pixels import Shape, centred
+from itn_tf.data.pixels import centred
+from itn_tf.data.shapes import Shape
 from itn_tf.errors import UserError
 from itn_tf.runs.run import RUN, load_classifier
 from itn_tf.runs.seeds import seeded_weights

@@ -13,12 +13,12 @@ from itn_tf.backbones.backbone import Backbone
 from itn_tf.backbones.catalog import register_layers
 from itn_tf.data.batches import in_batches
 from itn_tf.data.levels import FULL_RANGE, Levels
-from itn_tf.data.pixels import Shape, centred, checked_levels
+from itn_tf.data.pixels import centred, checked_levels
+from itn_tf.data.shapes import Shape
 from itn_tf.data.stored import Images
 from itn_tf.heads.calibration import calibrate
 from itn_tf.heads.familiarity import fit_familiarity
-from itn_tf.heads.layer import Heads, Member
-from itn_tf.heads.plda import PLDA
+from itn_tf.heads.layer import Edits, Heads, Member
 from itn_tf.heads.statistics import ClassStatistics
 from itn_tf.heads.whitened_means import USUAL_SCALE
 
@@ -63,28 +63,21 @@ class Classifier(keras.Model):
         heads: Sequence[Member] = (),
         class_names: Sequence[str] = (),
         bias: np.ndarray | None = None,
+        scale: float | None = None,
+        edits: Edits | None = None,
     ) -> Self:
-        """It answers by any calibrated `heads`, and otherwise by the statistics' whitened means."""
-        (head, reference), names = (
-            fit_familiarity(statistics),
-            class_names or statistics.class_names,
-        )
-        scale = calibrate(statistics.held_out_cosines, statistics.queries["label"], USUAL_SCALE)
-        means = Member(head, scale)
-        layer = Heads.of([means, *heads], reference, np.zeros(len(names)) if bias is None else bias)
-        classifier = cls(backbone, layer, names, resize)
+        """It answers by any calibrated `heads`, and otherwise by the statistics' whitened means.
+
+        Args:
+            scale: of those means, in the place of the one that calibrates them.
+        """
+        head, reference = fit_familiarity(statistics)
+        names, labels = class_names or statistics.class_names, statistics.queries.rows["label"]
+        means = Member(head, scale or calibrate(statistics.held_out_cosines, labels, USUAL_SCALE))
+        bias = np.zeros(len(names)) if bias is None else bias
+        classifier = cls(backbone, Heads.of([means, *heads], reference, bias, edits), names, resize)
         classifier.build(backbone.input_shape)
         return classifier
-
-    def extended(self, statistics: ClassStatistics) -> Self:
-        """With further classes, which the statistics have after its own.
-
-        A PLDA head learns them. Any other goes on telling apart the classes that it knows.
-        """
-        (_, *heads), bias = self.head.members(), self.head.bias.numpy()
-        if heads and isinstance(prior := heads[0].head, PLDA) and prior.between.size:
-            heads, bias = [Member(*prior.calibrated(statistics, heads[0].scale))], None
-        return self.of(self.backbone, statistics, self.resize, heads, bias=bias)
 
     def build(self, input_shape: tuple[Any, ...]) -> None:
         self.image_shape: Shape = tuple(input_shape[1:])
@@ -114,7 +107,7 @@ class Classifier(keras.Model):
 
     def probabilities(self, images: Images) -> np.ndarray:
         """`[N, K]` for any number of images."""
-        return in_batches(self._graph, images)
+        return in_batches(self._graph, images, in_pairs=True)
 
     @cached_property
     def _graph(self) -> Callable[[np.ndarray], tf.Tensor]:

@@ -4,13 +4,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn.utils.extmath import randomized_svd
 
 from itn_tf.heads.critic import critic_scores, fit_critic, unit
 from itn_tf.heads.linear import Head, dense
 from itn_tf.heads.logistic import fit_logistic
 from itn_tf.heads.statistics import ClassStatistics
-from itn_tf.heads.whitened_means import WhitenedMeans
+from itn_tf.heads.whitened_means import WhitenedMeans, principal_axes
 
 # Chosen on validation pictures. The last two weights are in deviations of the rest of the score.
 _SHARPNESS, _NEARNESS, _EXPLAINED, _CRITIC, _LOGIT = 40.0, 1 / 3, 0.75, 0.3, 0.5
@@ -68,7 +67,7 @@ def fit_familiarity(statistics: ClassStatistics) -> tuple[WhitenedMeans, np.ndar
     leads = lead(statistics.held_out_cosines)
     if len(statistics.borrowed) or len(leads) < _FEWEST_HELD_OUT:
         return statistics.means, np.concatenate([leads, statistics.borrowed])
-    terms = statistics.held_out(lambda known, x: _familiar(known).terms(x))
+    terms = statistics.held_out(lambda known, asked: _familiar(known).terms(asked.points))
     deviation = np.std(leads + _EXPLAINED * terms[:, 0])
     others = np.multiply([_CRITIC, _LOGIT], deviation) / (terms[:, 1:].std(0) + 1e-6)
     weights = np.array([_EXPLAINED, *others], np.float32)
@@ -76,23 +75,16 @@ def fit_familiarity(statistics: ClassStatistics) -> tuple[WhitenedMeans, np.ndar
 
 
 def _familiar(statistics: ClassStatistics) -> FamiliarMeans:
-    head, rows = statistics.means, statistics.rows
-    own = np.flatnonzero((rows["label"] >= 0) & (rows["weight"] > 0))
-    some = statistics.subset(np.random.default_rng(0).permutation(own)[:_MOST_POINTS])
+    head, some = statistics.means, statistics.own(_MOST_POINTS)
     some = some.with_classes([some.class_names[label] for label in np.unique(some.rows["label"])])
     x = (some.embeddings - head.centre) / head.deviation
     logistic = np.zeros((x.shape[1] + 1, 1), "f")
     if len(some.class_names) > 1:  # More pictures give larger logits, which a fold must not show.
         logistic = fit_logistic(some).weights
         logistic /= dense(some.embeddings, logistic).max(1).mean() + 1e-6
-
-    def whitened(values: np.ndarray) -> np.ndarray:
-        shrinkage = np.sqrt(1 + head.gains[:-1]) - 1
-        return np.asarray(values + values @ head.axes * shrinkage @ head.axes.T)
-
     size = min(_CRITIC_SIZE, *x.shape)
-    axes = randomized_svd(unit(whitened(x)), size, n_iter=2, random_state=0)[2]
-    projection = whitened(axes).T  # The whitening is symmetric.
+    axes = principal_axes(unit(head.whitened(x)), size)[1]
+    projection = head.whitened(axes).T  # The whitening is symmetric.
     hidden, output = fit_critic(x @ projection)
     own_fields = {"projection": projection, "hidden": hidden, "output": output}
     return FamiliarMeans(**vars(head) | own_fields, logistic=logistic, weights=np.zeros(3, "f"))

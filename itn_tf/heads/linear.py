@@ -11,6 +11,7 @@ class Head:
     """Its fields are arrays, and `logits` is its one formula, for NumPy and for a served graph."""
 
     reads: ClassVar[str] = "embeddings"  # Which of `Backbone.readouts`.
+    usual_scale: ClassVar[float] = 1.0  # The factor that calibrates it, where few are held out.
 
     def logits(self, x: Any, ops: Any = np) -> Any:
         """`[N, K]`. In a graph, the fields are tensors and `ops` is `keras.ops`."""
@@ -20,6 +21,18 @@ class Head:
 def dense(x: Any, weights: Any) -> Any:
     """`[N, D]` through `[D + 1, K]` weights: a kernel above a bias."""
     return x @ weights[:-1] + weights[-1]
+
+
+def log_sum_exp(x: Any, ops: Any = np, axis: int = -1) -> Any:
+    """In operations that every runtime has."""
+    top = ops.max(x, axis, keepdims=True)
+    return ops.log(ops.sum(ops.exp(x - top), axis)) + ops.squeeze(top, axis)
+
+
+def log_odds(logits: np.ndarray) -> np.ndarray:
+    """Of each row's top class. They rank as its probability does, also where that rounds to 1."""
+    ranked = np.sort(np.pad(logits, [(0, 0), (0, 1)], constant_values=-1e30), 1)
+    return np.asarray(ranked[:, -1] - log_sum_exp(ranked[:, :-1]))
 
 
 @dataclass(frozen=True)

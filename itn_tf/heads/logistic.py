@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
 
 from itn_tf.heads.linear import Linear
 from itn_tf.heads.statistics import ClassStatistics
+from itn_tf.heads.whitened_means import MOST_EXACT, principal_axes
 
 # For embeddings of unit length. On validation pictures, 10 to 100 did alike.
 _INVERSE_PENALTY = 100.0
@@ -14,19 +16,23 @@ _INVERSE_PENALTY = 100.0
 
 @dataclass(frozen=True)
 class Logistic(Linear):
-    reads = "embeddings"
+    reads, usual_scale = "embeddings", 1.5
 
 
 def fit_logistic(statistics: ClassStatistics) -> Logistic:
     """Each class counts the same, however many pictures it has."""
-    x, rows = statistics.embeddings.astype(np.float32), statistics.rows
+    statistics = statistics.own()
+    x, rows = statistics.points, statistics.rows
     counts, means = statistics.moments()
     x -= (centre := means.mean(0))
     x /= (length := np.sqrt(np.einsum("ne,ne", x, x) / len(x)) + 1e-6)
     weights = rows["weight"] * (counts.mean() / counts)[rows["label"]]
     # Enough iterations that the solver, which would warn, stops at its tolerance.
     model = LogisticRegression(C=_INVERSE_PENALTY, tol=1e-3, max_iter=1000)
-    model.fit(x, rows["label"], weights)
-    kernel = model.coef_.T / length
+    # The solution lies in the span of the points, which for few pictures is far smaller.
+    axes = principal_axes(x, len(x))[1].T if len(x) < min(MOST_EXACT, x.shape[1]) else None
+    with threadpool_limits(1):  # NumPy's threads and SciPy's would spin against each other.
+        model.fit(x if axes is None else x @ axes, rows["label"], weights)
+    kernel = (model.coef_.T if axes is None else axes @ model.coef_.T) / length
     found = np.vstack([kernel, model.intercept_ - centre @ kernel]).astype(np.float32)
     return Logistic(found if len(counts) > 2 else found * np.array([-0.5, 0.5], np.float32))

@@ -49,15 +49,15 @@ class PLDA(Head):
         weights = np.vstack([(centres / variances).T, (1 - 1 / variances).T / 2, bias])
         return replace(self, weights=weights.astype(np.float32))
 
-    def calibrated(self, statistics: ClassStatistics, expected: float) -> tuple["PLDA", float]:
-        """`given` the statistics' classes, with the scale that their held-out pictures ask for."""
+    def of(self, statistics: ClassStatistics) -> Self:
+        """`given` the statistics' classes."""
+        counts, means = (part[: len(statistics.class_names)] for part in statistics.moments())
+        return self.given(self.project(means), counts)
 
-        def fit(own: ClassStatistics) -> PLDA:
-            counts, means = (part[: len(own.class_names)] for part in own.moments())
-            return self.given(self.project(means), counts)
-
-        logits = statistics.held_out(lambda known, x: fit(known).logits(x))
-        return fit(statistics), calibrate(logits, statistics.queries["label"], expected)
+    def calibrated(self, statistics: ClassStatistics, expected: float) -> tuple[Self, float]:
+        """With the scale that their held-out pictures ask for."""
+        logits = statistics.held_out(lambda known, asked: self.of(known).logits(asked.points))
+        return self.of(statistics), calibrate(logits, statistics.queries.rows["label"], expected)
 
 
 def fit_plda(classes: Sequence[np.ndarray]) -> PLDA:

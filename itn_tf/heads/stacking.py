@@ -1,6 +1,6 @@
 """Weighs several heads by their logits for held-out pictures (stacking)."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -94,6 +94,16 @@ def fit_stack(
     least = min(_LEAST_WEIGHT, values[:size].max())
     shares = {name: share for name, share in zip(names, values, strict=False) if share >= least}
     return Stack({n: w * scales[names.index(n)] for n, w in shares.items()}, shares, values[size:])
+
+
+def cross_validated(
+    choose: Callable[[np.ndarray], Stack], logits: Mapping[str, np.ndarray], folds: np.ndarray
+) -> np.ndarray:
+    """Each fold's logits by a stack that is chosen on the other rows, to allow for that choice."""
+    found = np.zeros(next(iter(logits.values())).shape)
+    for rows in (folds == fold for fold in np.unique(folds)):
+        found[rows] = choose(~rows).logits({name: own[rows] for name, own in logits.items()})
+    return found
 
 
 def choose_stack(

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
-from itn_tf.data.pixels import is_large
+from itn_tf.data.shapes import is_large
 from itn_tf.heads.classifier import Classifier
 from itn_tf.introspection import losses
 from itn_tf.introspection.settings import NegativeSettings

@@ -19,7 +19,7 @@ from itn_tf.settings import Settings
 if TYPE_CHECKING:  # Matplotlib would slow the commands that only read a folder.
     from itn_tf.runs.report import Report
 
-METRICS, REPORT, EXPORT = "metrics.json", "report.html", "export/1"
+METRICS, REPORT, EXPORT, FLAGS = "metrics.json", "report.html", "export/1", "config.flags"
 _IGNORED = (LOCK, ".DS_Store", "Thumbs.db", "desktop.ini")
 
 Metrics = dict[str, Any]
@@ -31,7 +31,7 @@ class FolderFormat:
 
     kind: str
     version: int
-    results: tuple[str, ...] = ()  # Patterns of the files that mean its work need not be repeated.
+    results: tuple[str, ...] = ()  # The files that mean its work is done; A|B is either.
     early: tuple[str, ...] = ()  # What other processes may write before the folder is claimed.
 
     def holds(self, folder: str | Path) -> bool:
@@ -96,10 +96,12 @@ class Output:
         """
         with self.claim({key: identity[key] for key in identity if key != "report_pictures"}):
             wanted = (REPORT, METRICS, *self.kind.results)
-            is_done = self.kind.results and all(any(self.path.glob(name)) for name in wanted)
+            is_done = self.kind.results and all(
+                any((self.path / n).exists() for n in own.split("|")) for own in wanted
+            )
             if not self.cluster.chiefs(bool(is_done)):
                 if self.cluster.is_chief:
-                    write_text(self.path / "config.flags", settings.flagfile())
+                    write_text(self.path / FLAGS, settings.flagfile())
                 if found := work():
                     self._write_report(found[1].html(settings), settings)
                     write_json(self.path / METRICS, found[0])  # Last: it marks the end.

@@ -13,11 +13,13 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
-from itn_tf.data.pixels import choose_shape, conform_array
+from itn_tf.data.pixels import conform_array
+from itn_tf.data.shapes import choose_shape
 from itn_tf.settings import Settings
 
 NOTICE = "The report holds some of your pictures. --report_pictures=false leaves them out."
 _PICTURE = re.compile(r'<img (?!class="plot")[^>]*>')
+_THUMBNAIL = 112
 
 
 class _Plot(bytes):
@@ -32,12 +34,22 @@ class Section(NamedTuple):
     picture: bytes = b""  # PNG
     table: Sequence[Sequence[Any]] = ()  # The first row is the header; bytes are PNG pictures.
     shades: np.ndarray | None = None  # 0 to 1 for each cell, headers and row names apart.
+    shown: int = 0  # If given, the table's later rows are folded away.
+
+
+class Card(NamedTuple):
+    """A question that a report answers before all else."""
+
+    question: str
+    answer: str
+    lines: Sequence[str]
 
 
 class Report(NamedTuple):
     title: str
     summary: str
     sections: Sequence[Section]
+    cards: Sequence[Card] = ()
 
     def html(self, settings: Settings) -> str:
         """The page. It may be shared, so paths start at the folders that the flags name."""
@@ -99,6 +111,14 @@ def small_grid_png(images: np.ndarray) -> bytes:
     return grid_png(flat.reshape(*images.shape[:2], *shape))
 
 
+def thumbnails_png(images: Sequence[np.ndarray]) -> bytes:
+    """Grey or colour pictures of one size, side by side."""
+    height, width = images[0].shape[:2]
+    scale = min(1, _THUMBNAIL / (height * width) ** 0.5)
+    shape = max(1, round(scale * height)), max(1, round(scale * width)), 3
+    return grid_png(np.stack([conform_array(image[None], shape) for image in images], 1))
+
+
 class Panel(NamedTuple):
     """One plot: for each line's name, its x and y, and perhaps the error of y."""
 
@@ -107,17 +127,18 @@ class Panel(NamedTuple):
     band: Sequence[Any] = ()  # To shade: x, and the y below and above.
 
 
-def plots_png(panels: Sequence[Panel]) -> bytes:
+def plots_png(panels: Sequence[Panel], width: float = 2.8) -> bytes:
     columns, rows = min(3, len(panels)), -(-len(panels) // 3)
-    figure = Figure(figsize=(1.5 + 2.8 * columns, 2.6 * rows), layout="constrained")
+    figure = Figure(figsize=(1.5 + width * columns, 2.6 * rows), layout="constrained")
     for place, (lines, labels, band) in enumerate(panels, 1):
-        axes = figure.add_subplot(rows, columns, place, **labels)
+        axes = figure.add_subplot(rows, columns, place)
         for name, values in lines.items():
             axes.errorbar(*values, marker=".", capsize=3, label=name.replace("_", " "))
         if band:
             axes.fill_between(*band, color="0.9")
         if any(lines):
             axes.legend(fontsize="small")
+        axes.set(**labels)
         axes.grid(alpha=0.3)
     figure.savefig(file := io.BytesIO(), format="png", dpi=110)
     return _Plot(file.getvalue())

@@ -1,73 +1,78 @@
-"""Labels picture files with a SavedModel."""
+"""Labels picture files with an export."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import tensorflow as tf
 
-from itn_tf.data.batches import in_batches
 from itn_tf.data.pictures import PictureReader, pictures_at
-from itn_tf.data.stored import Images
-from itn_tf.files import digest, reading
-from itn_tf.serving.versions import find_saved_model
+from itn_tf.errors import UserError
+from itn_tf.heads.linear import log_odds
+from itn_tf.serving.formats import ServedClassifier
+from itn_tf.serving.settings import PredictSettings
 
 _BATCH = 32
+Paths = str | Path | Iterable[str | Path]
 
 
-class ServedClassifier:
-    """The SavedModel that `--model` names, behind its signature `pixels`."""
-
-    def __init__(self, model: str | Path) -> None:
-        found = find_saved_model(Path(model).expanduser())
-        self.folder, self.image_shape, self.resize, self.levels = found
-        with reading(self.folder, "The SavedModel is damaged; export it again."):
-            self._loaded = tf.saved_model.load(str(self.folder))
-        self._pixels = self._loaded.signatures["pixels"]
-        names = self._pixels(images=np.zeros((1, *self.image_shape), np.uint8))["classes"][0]
-        self.class_names = tuple(name.decode() for name in names.numpy())
-
-    def answers(self, images: np.ndarray) -> dict[str, np.ndarray]:
-        """The signature's outputs for one batch."""
-        return {name: values.numpy() for name, values in self._pixels(images=images).items()}
-
-    def probabilities(self, images: Images) -> np.ndarray:
-        return in_batches(lambda batch: self._pixels(images=batch)["probabilities"], images)
-
-    def digest(self) -> str:
-        return digest(*(variable.numpy() for variable in self._loaded.weights))
-
-
-class Prediction(NamedTuple):
+class _Answer(NamedTuple):
     path: str
-    label: str
+    label: str | None  # `None` if it is left for a person.
     probability: float
     familiarity: float | None  # An export of a bare `ITN` has none.
 
 
+class Prediction(_Answer):
+    """It unpacks into those four."""
+
+    top: Sequence[tuple[str, float]] = ()  # The likeliest classes, with their probabilities.
+    classes: Sequence[str] = ()  # All that the model knows.
+
+
 def predict_images(
-    model: str | Path, paths: str | Path | Iterable[str | Path]
+    model: str | Path, paths: Paths, top: int = 1, reject: float = 0.0
 ) -> Iterator[Prediction]:
     """Does what `python -m itn_tf.predict` does: yields a prediction for each picture.
 
     Args:
-        model: a run folder, a SavedModel or a base path.
+        model: a run folder, or an export.
         paths: picture files, and folders to search.
 
     Raises:
         UserError: after the last prediction, naming every picture that could not be read.
     """
-    classifier, files = ServedClassifier(model), []
-    for path in map(Path, [paths] if isinstance(paths, str | Path) else paths):
-        files += pictures_at(path)
-    reader = PictureReader(classifier.levels)
-    for start in range(0, len(files), _BATCH):
-        batch = files[start : start + _BATCH]
-        if pictures := list(reader.pixels(batch, classifier.image_shape, classifier.resize)):
-            answers = classifier.answers(np.stack([picture.pixels for _, picture in pictures]))
-            familiar = answers.get("familiarity", np.full(len(pictures), None)).tolist()
-            for i, (path, _) in enumerate(pictures):
-                label, probability = answers["label"][i].decode(), answers["probabilities"][i].max()
-                yield Prediction(str(path), label, float(probability), familiar[i])
+    PredictSettings(model=str(model), top=top, reject=reject)
+    classifier, files = ServedClassifier(model), files_at(paths)
+    least, reader = _least_sureness(classifier, reject), PictureReader(classifier.levels)
+    for batch in reader.batches(files, classifier.image_shape, classifier.conformer(), _BATCH):
+        answers = classifier.answers(np.stack([picture.pixels for _, picture in batch]))
+        probabilities = answers["probabilities"]
+        is_sure = log_odds(np.log(probabilities.clip(1e-37))) >= least
+        familiar = answers.get("familiarity", np.full(len(batch), None)).tolist()
+        for i, (path, _) in enumerate(batch):
+            ranked = np.argsort(-probabilities[i], kind="stable")[:top]
+            best = [(classifier.class_names[c], float(probabilities[i, c])) for c in ranked]
+            found = Prediction(
+                str(path), best[0][0] if is_sure[i] else None, best[0][1], familiar[i]
+            )
+            found.top, found.classes = best, classifier.class_names
+            yield found
     reader.report_broken()
+
+
+def files_at(paths: Paths) -> list[Path]:
+    given = [paths] if isinstance(paths, str | Path) else paths
+    return [file for path in given for file in pictures_at(Path(path))]
+
+
+def _least_sureness(classifier: ServedClassifier, share: float) -> float:
+    """It depends on the model alone, so a picture has one fate in any batch."""
+    if share in (0, 1):
+        return np.inf if share else -np.inf
+    if not (known := classifier.manifest.sureness):
+        raise UserError(
+            f"--reject needs to know how sure {classifier.path} is of held-out pictures. "
+            "If it is of an older run, `export` that again. If its run had too few, add some."
+        )
+    return float(np.interp(share, np.linspace(0, 1, len(known)), known))

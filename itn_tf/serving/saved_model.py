@@ -15,11 +15,16 @@ import tensorflow as tf
 from itn_tf.data.listing import is_clutter
 from itn_tf.data.pictures import is_picture_name
 from itn_tf.errors import UserError
-from itn_tf.files import DRAFT, LOCK, write_json
-from itn_tf.serving.versions import EXPORT_MANIFEST, EXPORT_VERSION, versions
+from itn_tf.files import DRAFT, LOCK, digest, write_json
+from itn_tf.serving.manifest import EXPORT_VERSION, Manifest, Runtime
+from itn_tf.serving.versions import EXPORT_MANIFEST, versions
 from itn_tf.serving.warm_up import write_warm_up
 
 _KINDS = ("run", "bank", "styles", "evaluation", "tuning", "episodes")
+UNSOUND = (
+    "The model gives wrong or undefined answers, so nothing was exported. "
+    "--model is damaged; restore it or make it again."
+)
 
 
 @contextmanager
@@ -28,7 +33,7 @@ def new_version(out: str | Path) -> Iterator[Path]:
     base = Path(out).expanduser()
     if base.is_file() or (base / "saved_model.pb").exists():
         raise UserError(f"--out={base} is not a base path. Give a folder for numbered versions.")
-    if taken := _other_use(base.resolve()):
+    if taken := within_output(base) or _held_pictures(base):
         raise UserError(
             f"--out={base} {taken}. Give a folder of its own for the numbered versions."
         )
@@ -37,10 +42,15 @@ def new_version(out: str | Path) -> Iterator[Path]:
         yield base / str(max((int(folder.name) for folder in versions(base)), default=0) + 1)
 
 
-def _other_use(base: Path) -> str:
-    for folder in (base, *base.parents):
+def within_output(path: Path) -> str:
+    """Words for the folder of another command that this path lies in, if there is one."""
+    for folder in (path.resolve(), *path.resolve().parents):
         if kinds := [kind for kind in _KINDS if _is_manifest(folder / f"{kind}.json")]:
             return f"is within the {kinds[0]} folder {folder}"
+    return ""
+
+
+def _held_pictures(base: Path) -> str:
     for parent, folders, files in os.walk(base):
         folders[:] = [] if "saved_model.pb" in files else [f for f in folders if not is_clutter(f)]
         if pictures := [name for name in files if is_picture_name(Path(name))]:
@@ -50,6 +60,34 @@ def _other_use(base: Path) -> str:
 
 def _is_manifest(path: Path) -> bool:
     return path.is_file() and b'"identity"' in path.read_bytes()
+
+
+def load(folder: Path) -> tuple[Manifest, Runtime]:
+    manifest = Manifest.from_json((folder / EXPORT_MANIFEST).read_bytes(), folder)
+    loaded = tf.saved_model.load(str(folder))
+
+    def answers(images: np.ndarray) -> dict[str, Any]:
+        return loaded.signatures["pixels"](images=images)
+
+    if not manifest.classes:  # The manifests of 0.1.0 leave them to the graph.
+        names = answers(np.zeros((1, *manifest.image_shape), np.uint8))["classes"][0].numpy()
+        manifest = manifest._replace(classes=tuple(name.decode() for name in names))
+    return manifest, answers
+
+
+def read_weights(folder: Path) -> Callable[[int], np.ndarray]:
+    """Each of the `variables` that it was written with, by its place. It checks their sums."""
+    reader = tf.train.load_checkpoint(_stored(folder))
+    return lambda place: reader.get_tensor(f"weights/{place}/.ATTRIBUTES/VARIABLE_VALUE")
+
+
+def weights_digest(folder: Path) -> str:
+    count = sum(name.startswith("weights/") for name, _ in tf.train.list_variables(_stored(folder)))
+    return digest(*map(read_weights(folder), range(count)))
+
+
+def _stored(folder: Path) -> str:
+    return str(folder / "variables" / "variables")
 
 
 def write_saved_model(
@@ -78,10 +116,7 @@ def write_saved_model(
         write_json(draft / EXPORT_MANIFEST, {"version": EXPORT_VERSION, **manifest})
         write_warm_up(draft, requests)
         if is_sound and not is_sound(tf.saved_model.load(str(draft))):
-            raise UserError(
-                "The model gives wrong or undefined answers, so nothing was exported. "
-                "--model is damaged; restore it or make it again."
-            )
+            raise UserError(UNSOUND)
         for path in filter(Path.is_file, draft.rglob("*")):
             with path.open("r+b") as file:
                 os.fsync(file.fileno())

@@ -7,24 +7,25 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from itn_tf.backbones.folding import folded
-from itn_tf.data.pixels import conform, resize_mode
-from itn_tf.heads.classifier import Classifier
+from itn_tf.data.pixels import conform
 from itn_tf.serving.decoding import decode_file
+from itn_tf.serving.graph import Graph
+from itn_tf.serving.manifest import Runtime
 from itn_tf.serving.saved_model import write_saved_model
 from itn_tf.serving.warm_up import picture_files
 
 
-def export_classifier(classifier: Classifier, folder: Path, verify: bool = False) -> None:
-    """With `verify`, it first loads what it wrote, and compares an answer with the classifier's."""
-    shape, body = classifier.image_shape, folded(classifier.untracked.body)
-    resize, levels = resize_mode(classifier.resize, shape), classifier.levels
+def export_classifier(
+    graph: Graph, folder: Path, check: Callable[[Runtime], bool] | None = None
+) -> None:
+    """With a `check`, it first loads what it wrote, and tries both signatures."""
+    classifier, (shape, resize, levels, *_) = graph.classifier, graph.manifest
 
     def outputs(inputs: tf.Tensor, read: Callable[[], tf.Tensor]) -> dict[str, tf.Tensor]:
         # Many operations fail on a batch of none, so a blank picture stands in and is cut off.
         count = tf.shape(inputs)[0]
         images = tf.cond(count > 0, read, lambda: tf.zeros([1, *shape], tf.uint8))
-        answers = classifier.answers(tf.ensure_shape(images, [None, *shape]), body)
+        answers = graph.function(tf.ensure_shape(images, [None, *shape]))
         answers = {name: values[:count] for name, values in answers.items()}
         names = tf.constant(classifier.class_names)
         return answers | {
@@ -49,18 +50,19 @@ def export_classifier(classifier: Classifier, folder: Path, verify: bool = False
         image = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
         served = loaded.signatures["serving_default"](image_bytes=tf.io.encode_png(image)[None])
         expected = classifier.answers(tf.constant(image[None]))
-        return all(np.allclose(served[name], expected[name], atol=0.05) for name in expected)
+        agrees = all(np.allclose(served[name], expected[name], atol=0.05) for name in expected)
+        return agrees and bool(check and check(lambda x: loaded.signatures["pixels"](images=x)))
 
     files = picture_files(shape)
     write_saved_model(
         folder,
         {"serving_default": from_files, "pixels": from_pixels},
-        [*body.variables, *classifier.head.variables],
+        graph.variables,
         [
             ("serving_default", {"image_bytes": files[:1]}),
             ("serving_default", {"image_bytes": files}),
             ("pixels", {"images": np.zeros((1, *shape), np.uint8)}),
         ],
-        {"image_shape": shape, "resize": resize, "levels": levels},
-        is_sound if verify else None,
+        graph.manifest._asdict(),
+        is_sound if check else None,
     )

@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
-from itn_tf.data.pixels import Shape
+from itn_tf.data.shapes import Shape
 
 WARM_UP = "assets.extra/tf_serving_warmup_requests"
 

@@ -11,7 +11,7 @@ from PIL import Image
 
 from itn_tf.data.batches import batch_rows
 from itn_tf.data.pictures import PictureReader, decode, find_pictures, picture_shape
-from itn_tf.data.pixels import conform_array
+from itn_tf.data.pixels import conform_array, conformer
 from itn_tf.data.stored import Images, StoredImages
 from itn_tf.errors import UserError
 
@@ -54,7 +54,7 @@ def scene_shape(crop: int) -> tuple[int, int, int]:
 
 def read_photographs(paths: Sequence[Path], crop: int, reader: PictureReader) -> StoredImages:
     images = StoredImages(scene_shape(crop))
-    for _, picture in reader.pixels(paths, scene_shape(crop), "crop"):
+    for _, picture in reader.pixels(paths, shape := scene_shape(crop), conformer(shape, "crop")):
         images.append(picture.pixels)
     return images
 

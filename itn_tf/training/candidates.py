@@ -1,17 +1,16 @@
 """The classifiers that `train` compares, and those of them that are heads on frozen networks."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from itn_tf.heads.linear import Head
-from itn_tf.heads.logistic import fit_logistic
-from itn_tf.heads.patch import fit_patch
+from itn_tf.heads.refitting import POOLED_HEADS, Voter, patch_voter, pooled_voter
 from itn_tf.heads.statistics import FOLDS, ClassStatistics
-from itn_tf.heads.whitened_means import USUAL_SCALE
+from itn_tf.heads.whitened_means import WhitenedMeans
 from itn_tf.training.networks import Network
 
-SAMPLE = 1000  # Pictures that the patch head learns from, and that a large set is screened on.
+SAMPLE = 1000  # Pictures that a large set is screened on.
 PATCH_DECAYS = (0.1, 0.25)
 
 
@@ -43,60 +42,38 @@ class Candidate:
         raise NotImplementedError
 
 
-class Pooled(Candidate):
-    """A head on the embeddings of frozen networks."""
+class Frozen(Candidate):
+    """A head on frozen networks."""
 
-    def __init__(self, kind: str, networks: Sequence[Network]) -> None:
-        self.name, self.networks = f"{' + '.join(n.name for n in networks)}: {kind}", networks
-        self.fit, self.scale = POOLED_HEADS[kind]
-        self.folds = networks[0].folds
+    def __init__(self, name: str, voter: Voter, networks: Sequence[Network]) -> None:
+        self.name, self.networks = f"{' + '.join(n.name for n in networks)}: {name}", networks
+        self.voter, self.scale, self.folds = voter, voter.usual_scale, networks[0].folds
         self.fold_work = 40 + 0.05 * len(self.folds.data) * self.folds.views
 
-    def views(self, count: int | None = None) -> np.ndarray:
-        return np.concatenate(
-            [n.first_views(count) if count else n.views for n in self.networks], 2
-        )
+    def statistics(self, count: int | None = None) -> ClassStatistics:
+        """Of the first pictures."""
+        each = [network.first_views(count) if count else network.views for network in self.networks]
+        tokens = {"tokens": each[0]["0.tokens"]} if self.voter.kind.reads == "tokens" else {}
+        return self.folds.statistics(np.concatenate([x["embeddings"] for x in each], 2), **tokens)
 
-    def logits(self, views: np.ndarray, held: np.ndarray) -> np.ndarray:
-        return self.fit(self.folds.statistics(views, ~held)).logits(views[0, held].astype("f"))
-
-    def held_out(self, fold: int) -> np.ndarray:
-        return self.logits(self.views(), self.folds.numbers == fold)
-
-    def final(self) -> list[tuple[Head, Sequence[Network]]]:
-        return [(self.fit(self.folds.statistics(self.views())), self.networks)]
-
-
-# How each is fitted to class statistics, and its usual scale.
-POOLED_HEADS: dict[str, tuple[Callable[[ClassStatistics], Head], float]] = {
-    "whitened means": (ClassStatistics.whitened_means, USUAL_SCALE),
-    "logistic": (fit_logistic, 1.5),
-}
-
-
-class Patches(Candidate):
-    """The patch head on a frozen network's tokens."""
-
-    scale = 3.0
-
-    def __init__(self, network: Network, decay: float) -> None:
-        self.name = f"{network.name}: patches, decay {decay}"
-        self.networks, self.decay, self.folds = [network], decay, network.folds
-        classes = len(self.folds.data.class_names)
-        self.fold_work = min(len(self.folds.data), SAMPLE) * (0.4 + classes / 30)
-
-    def _tokens(self, end: int | None = None) -> Iterator[np.ndarray]:
-        return (own["0.tokens"] for own in self.networks[0].chunks(end))
-
-    def _fit(self, fold: int) -> Head:
-        tokens = np.concatenate(list(self._tokens(SAMPLE)))
-        rows = np.flatnonzero(self.folds.numbers[: len(tokens)] != fold)
-        return fit_patch(tokens[rows], self.folds.data.labels[rows], self.decay)
-
-    def held_out(self, fold: int) -> np.ndarray:
-        head, is_held = self._fit(fold), iter(self.folds.numbers == fold)
-        held = (own[[next(is_held) for _ in own]].astype("f") for own in self._tokens())
-        return np.concatenate([head.logits(tokens) for tokens in held])
+    def held_out(self, fold: int, count: int | None = None) -> np.ndarray:
+        every = self.statistics(count)
+        held = self.folds.numbers[: len(every.rows) // self.folds.views] == fold
+        known = every.subset(np.tile(~held, self.folds.views))
+        return self.voter.logits(known, every.subset(np.flatnonzero(held)))
 
     def final(self) -> list[tuple[Head, Sequence[Network]]]:
-        return [(self._fit(FOLDS), self.networks)]
+        return [(self.voter.fit(self.statistics()), self.networks)]
+
+
+def pooled(networks: Sequence[Network], kind: type[Head] = WhitenedMeans) -> Frozen:
+    return Frozen(POOLED_HEADS[kind][0], pooled_voter(kind), networks)
+
+
+def frozen_candidates(networks: Sequence[Network]) -> list[Frozen]:
+    found = [pooled([network], kind) for kind in POOLED_HEADS for network in networks]
+    if len(networks) > 1:
+        found.insert(len(networks), pooled(networks))
+    for decay in PATCH_DECAYS if networks and networks[0].has_tokens else ():
+        found.append(Frozen(f"patches, decay {decay}", patch_voter(decay), networks[:1]))
+    return found

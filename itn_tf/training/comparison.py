@@ -2,31 +2,35 @@
 
 import shutil
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from itn_tf.backbones.backbone import Backbone
 from itn_tf.backbones.joined import join
 from itn_tf.data.sources import Dataset
-from itn_tf.evaluation.expected_error import expected_error, too_few
+from itn_tf.evaluation.held_out import Answers, Fitted, measure
+from itn_tf.evaluation.shift import shift
 from itn_tf.heads.classifier import Classifier
+from itn_tf.heads.frequencies import class_frequencies
 from itn_tf.heads.layer import Member
-from itn_tf.heads.stacking import Stack, choose_stack
-from itn_tf.heads.statistics import FOLDS
-from itn_tf.runs.folder import Metrics
+from itn_tf.heads.stacking import Stack, choose_stack, cross_validated
+from itn_tf.heads.statistics import FOLDS, ClassStatistics
+from itn_tf.heads.whitened_means import WhitenedMeans
 from itn_tf.runs.precision import bfloat16_convolutions
-from itn_tf.training.candidates import PATCH_DECAYS, POOLED_HEADS, SAMPLE, Patches, Pooled
-from itn_tf.training.final_fit import Fitted, with_stand_ins
+from itn_tf.training.candidates import SAMPLE, Candidate, Frozen, frozen_candidates, pooled
+from itn_tf.training.final_fit import with_stand_ins
 from itn_tf.training.folds import Folds
 from itn_tf.training.networks import pretrained_network
 from itn_tf.training.policies import Policies
 from itn_tf.training.race import Race
 from itn_tf.training.settings import TrainSettings
-from itn_tf.training.shift import shift
 from itn_tf.training.trained import Trained, trained_candidates
-from itn_tf.warps.policy import NO_WARPS, WarpPolicy
+from itn_tf.warps.policy import WarpPolicy
 
 _FEWEST_COMPARED = 10
 
@@ -40,16 +44,13 @@ def compare(settings: TrainSettings, data: Dataset, run: Path) -> Fitted:
     with folds.bar, bfloat16_convolutions(settings.bfloat16):
         race = _raced(settings, folds, policies)
         folds.bar.set_postfix_str("the final fit", refresh=False)
-        stack = _chosen(race, folds.numbers >= 0)
-        frequencies = settings.frequencies(train.class_names, train.counts())
-        fitted = _assembled(race, stack, folds, frequencies, settings.source.resize)
-        metrics = _measured(race, stack, folds, frequencies)
+        fitted = _final(race, settings)
         folds.bar.total = folds.bar.n = 1
     steps = sum(
         c.settings.steps * len(race.folds_run[c]) for c in race.logits if isinstance(c, Trained)
     )
-    metrics |= {"steps": steps, "train_seconds": round(time.monotonic() - started, 1)}
-    return fitted._replace(metrics=metrics)
+    fitted.metrics.update(steps=steps, train_seconds=round(time.monotonic() - started, 1))
+    return fitted
 
 
 def forget(run: Path) -> None:
@@ -64,36 +65,63 @@ def _raced(settings: TrainSettings, folds: Folds, policies: Policies) -> Race:
     trained, race = trained_candidates(settings, folds, policies), Race(folds)
     folds.bar.total = sum(network.work() for network in frozen) + sum(c.work() for c in trained)
     if np.sum(folds.numbers >= 0) < _FEWEST_COMPARED and frozen:  # Nothing can be told apart.
-        race.run([Pooled("whitened means", frozen)])
+        race.run([pooled(frozen)])
         return race
     if len(folds.data) > 2 * SAMPLE and trained:  # Here embedding is the dear part.
-        frozen = [n for n in frozen if race.screen(Pooled("whitened means", [n]), trained[0])]
-    pooled = [Pooled(kind, [network]) for kind in POOLED_HEADS for network in frozen]
-    if len(frozen) > 1:
-        pooled.insert(len(frozen), Pooled("whitened means", frozen))
-    patches = [Patches(n, decay) for n in frozen[:1] if n.has_tokens for decay in PATCH_DECAYS]
-    race.run([*pooled, *patches, *trained])
+        frozen = [n for n in frozen if race.screen(pooled([n]), trained[0])]
+    race.run([*frozen_candidates(frozen), *trained])
     return race
 
 
-def _chosen(race: Race, rows: np.ndarray) -> Stack:
-    """The stack that these pictures' held-out logits favour."""
-    finished, folds = race.finished(), race.folds
-    networks = {network: network.cost for c in finished for network in c.networks}
-    return choose_stack(
-        {c.name: race.logits[c][rows] for c in finished},
-        {c.name: c.scale for c in finished},
-        folds.held.subset(rows),
-        folds.data.counts(),
-        {c.name: c.networks for c in finished},
-        sorted(networks, key=lambda network: -networks[network]),
-    )
+def _final(race: Race, settings: TrainSettings) -> Fitted:
+    finished, folds, train = race.finished(), race.folds, race.folds.data
+    scored, counts = np.flatnonzero(folds.numbers >= 0), train.counts()
+    logits, held = {c.name: race.logits[c][scored] for c in finished}, folds.held.subset(scored)
+    costs = {network: network.cost for c in finished for network in c.networks}
+
+    def choose(rows: np.ndarray) -> Stack:
+        return choose_stack(
+            {name: own[rows] for name, own in logits.items()},
+            {c.name: c.scale for c in finished},
+            held.subset(rows),
+            counts,
+            {c.name: c.networks for c in finished},
+            sorted(costs, key=lambda network: -costs[network]),
+        )
+
+    stack = choose(np.arange(len(scored)))
+    served = [c for c in finished if c.name in stack.scales]
+    backbone, heads, statistics, policy = _assembled(served, stack, folds)
+    frequencies = class_frequencies(settings.class_frequencies, train.class_names, counts)
+    prior = np.log(frequencies)
+    answers = cross_validated(choose, logits, folds.numbers[scored]) + prior
+    if trained := [c.name for c in served if isinstance(c, Trained) and c.settings.has_own_head]:
+        votes = sum(stack.scales[name] * logits[name] for name in trained) + stack.bias
+        statistics = statistics.noting(train.marks()[scored], votes=np.float32(votes))
+    statistics = statistics.naming(train).noting(train.marks(), fold=folds.numbers + 1)
+    statistics = replace(statistics, ranges=policy.to_json(), frequencies=frequencies)
+    answered = Answers(answers, statistics.subset(scored))
+    statistics = with_stand_ins(statistics, backbone, train)
+    # The classifier has whitened means of its own, so it need not store them twice.
+    is_plain = [type(member.head) for member in heads] == [WhitenedMeans]
+    own: dict[str, Any] = {"scale": heads[0].scale} if is_plain else {"heads": heads}
+    resize, bias = settings.source.resize, stack.bias + prior
+    classifier = Classifier.of(backbone, statistics, resize, bias=bias, **own)
+
+    metrics = measure(answered, 1 - 1 / FOLDS, _shift(served, folds))
+    if len(scored):
+        metrics["validation_error"] = float(answered.wrong.mean())
+    total, metrics["validation_images"] = sum(stack.shares.values()) or 1, len(scored)
+    metrics["candidates"] = [
+        race.describe(c) | {"weight": stack.shares.get(c.name, 0) / total} for c in race.logits
+    ]
+    return Fitted(classifier, statistics, answered, metrics)
 
 
 def _assembled(
-    race: Race, stack: Stack, folds: Folds, frequencies: np.ndarray, resize: str
-) -> Fitted:
-    served = [c for c in race.finished() if c.name in stack.scales]
+    served: Sequence[Candidate], stack: Stack, folds: Folds
+) -> tuple[Backbone, list[Member], ClassStatistics, WarpPolicy]:
+    """The networks as one, the final heads on it, and what it makes of the pictures."""
     finals = [(c, c.final()) for c in served]
     members = list(dict.fromkeys(network for c in served for network in c.networks))
     read = (network for _, heads in finals for _, networks in heads for network in networks)
@@ -103,50 +131,20 @@ def _assembled(
         for c, own in finals
         for head, networks in own
     ]
-    statistics = folds.statistics(np.concatenate([network.views for network in members], 2))
+    patches = [member.sources[0] for member in heads if member.head.reads == "tokens"]
+    tokens = {"tokens": every[patches[0]].views["0.tokens"]} if patches else {}
+    views = np.concatenate([network.views["embeddings"] for network in members], 2)
+    statistics = folds.statistics(views, **tokens)
     if any(isinstance(c, Trained) for c in served):  # Its first network has not seen fold 0.
         statistics.rows["is_query"] &= np.resize(folds.numbers == 0, len(statistics.rows))
     backbones = [network.backbone for network in every]
     backbone = join(folds.data.shape, backbones[: len(members)], backbones[len(members) :])
-    policy = reduce(WarpPolicy.within, (network.policy for network in members))
-    if sum(stack.shares[c.name] * (1 if isinstance(c, Patches) else -1) for c in served) > 0:
-        policy = NO_WARPS  # Patch heads, which learn from none, have most of the say.
-    statistics = replace(with_stand_ins(statistics, backbone, folds.data), ranges=policy.to_json())
-    bias = stack.bias + np.log(frequencies * len(frequencies))
-    return Fitted(
-        Classifier.of(backbone, statistics, resize, heads, bias=bias), statistics, policy, {}
-    )
+    return backbone, heads, statistics, reduce(WarpPolicy.within, (n.policy for n in members))
 
 
-def _measured(race: Race, stack: Stack, folds: Folds, frequencies: np.ndarray) -> Metrics:
-    """Each fold is answered by a stack that was chosen without it, to allow for the choice."""
-    scored, labels = folds.numbers >= 0, folds.data.labels
-    wrong = np.zeros(len(labels), bool)
-    for rows in (folds.numbers == fold for fold in np.unique(folds.numbers[scored])):
-        logits = _chosen(race, scored & ~rows).logits(
-            {c.name: z[rows] for c, z in race.logits.items()}
-        )
-        wrong[rows] = np.argmax(logits + np.log(frequencies), 1) != labels[rows]
-    held, names = folds.held.subset(scored), folds.data.class_names
-    rise, total = _shift(race, stack, folds), sum(stack.shares.values()) or 1
-    metrics = expected_error(wrong[scored], held, frequencies, 1 - 1 / FOLDS, rise)
-    if scored.any():
-        metrics["validation_error"] = float(wrong[scored].mean())
-    return metrics | {
-        "validation_images": int(scored.sum()),
-        "expected_recall": {
-            names[c]: float(1 - wrong[labels == c].mean()) for c in np.unique(held.labels)
-        },
-        "warnings": too_few(held, names),
-        "candidates": [
-            race.describe(c) | {"weight": stack.shares.get(c.name, 0) / total} for c in race.logits
-        ],
-    }
-
-
-def _shift(race: Race, stack: Stack, folds: Folds) -> float:
+def _shift(served: Sequence[Candidate], folds: Folds) -> float:
     """The `shift` on the first frozen network that is served."""
-    served = {n for c in race.finished() if c.name in stack.scales for n in c.networks}
-    pooled = (c for c in race.finished() if isinstance(c, Pooled) and c.networks[0] in served)
-    first = next(pooled, None)
-    return shift(folds.data, first.views()[0], folds.numbers) if first else 0.0
+    views = [c.networks[0].views["embeddings"] for c in served if isinstance(c, Frozen)]
+    if not views:
+        return 0.0
+    return shift(folds.statistics(views[0][:1]).noting(folds.data.marks(), fold=folds.numbers + 1))

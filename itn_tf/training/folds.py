@@ -1,14 +1,14 @@
 """The training pictures in folds, and what each backbone makes of them, computed once."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from itn_tf.backbones.embedder import Embedder
 from itn_tf.data.labelled import Labelled
-from itn_tf.data.splits import folds
+from itn_tf.data.splits import folds, turns
 from itn_tf.files import read_arrays, reading, write_arrays
 from itn_tf.heads.stacking import HeldOut
 from itn_tf.heads.statistics import FOLDS, ClassStatistics
@@ -23,7 +23,7 @@ class Folds:
     """The pictures, ordered so that classes take turns; any first part is a balanced sample.
 
     Attributes:
-        numbers: their `fold_numbers`. A picture in no fold is always trained on.
+        numbers: their folds. A picture in none has −1, and is always trained on.
         policy: of the frozen networks.
         bar: the progress of all work, in units of a pass of a ResNet-18 over one picture.
     """
@@ -31,12 +31,12 @@ class Folds:
     def __init__(
         self, data: Labelled, policy: WarpPolicy, views: int, seed: int, cache: Path
     ) -> None:
-        order, turns = np.random.default_rng(seed).permutation(len(data)), np.zeros(len(data))
-        for label, count in enumerate(data.counts()):
-            turns[order[data.labels[order] == label]] = range(count)
-        self.data = data = data[np.argsort(turns, kind="stable")]
+        order = np.random.default_rng(seed).permutation(len(data))
+        self.data = data = data[
+            np.argsort(turns(data.labels[order])[order.argsort()], kind="stable")
+        ]
         self.held, self.cache = HeldOut(data.labels, data.groups()), cache
-        self.numbers = fold_numbers(data, seed)
+        self.numbers = _fold_numbers(data, seed)
         self.policy, self.seed, self.views = policy, seed, views if policy.warp.parameters else 1
         self.bar = progress_bar("Comparing", 1, unit="")
 
@@ -50,31 +50,25 @@ class Folds:
     def chunks(
         self, name: str, embed: Callable[[], Embedder], policy: WarpPolicy, end: int | None = None
     ) -> Iterator[Arrays]:
-        """For the first `end` pictures: their `views` `[V, n, E]`, and their other readouts."""
-        random = np.random.default_rng(self.seed)
-        drawn = [policy.draw(self.data.labels, random) for _ in range(self.views - 1)]
+        """The `Embedder.views` of the first `end` pictures."""
 
-        def compute(rows: slice) -> Arrays:
-            images, embedder = self.data.images[rows], embed()
-            first = embedder(images)
-            warps = [(policy.warp, amounts[rows]) for amounts in drawn]
-            views = [
-                first.pop("embeddings"),
-                *(embedder(images, warp=w)["embeddings"] for w in warps),
-            ]
+        def compute(start: int) -> Arrays:
+            some, seed = self.data[start : start + CHUNK], [self.seed, start]
+            found = embed().views(some, policy, self.views, seed)  # One, if it has no warp.
             return {
-                key: np.asarray(own, np.float16) for key, own in (first | {"views": views}).items()
+                key: np.resize(own.astype(np.float16), (self.views, *own.shape[1:]))
+                for key, own in found.items()
             }
 
         for start in range(0, min(len(self.data), end or len(self.data)), CHUNK):
-            yield self.kept(f"{name}-{start}", lambda: compute(slice(start, start + CHUNK)))  # noqa: B023
+            yield self.kept(f"views-{name}-{start}", partial(compute, start))
 
-    def statistics(self, views: np.ndarray, rows: Any = slice(None)) -> ClassStatistics:
-        """Of some of the pictures that have these views."""
-        return ClassStatistics().with_pictures(self.data[: views.shape[1]][rows], views[:, rows])
+    def statistics(self, views: np.ndarray, **columns: np.ndarray) -> ClassStatistics:
+        """Of the first pictures, which have these views."""
+        return ClassStatistics().with_pictures(self.data[: views.shape[1]], views, **columns)
 
 
-def fold_numbers(data: Labelled, seed: int) -> np.ndarray:
+def _fold_numbers(data: Labelled, seed: int) -> np.ndarray:
     """Each picture's fold, or −1 in a class whose pictures all fall in one fold."""
     numbers = folds(data.labels, data.groups(), FOLDS, seed)
     for own in (data.labels == label for label in range(len(data.class_names))):

@@ -5,11 +5,11 @@ from typing import Any
 
 from itn_tf.data.inspection import announce
 from itn_tf.data.learned import records
-from itn_tf.evaluation.recall import assess
+from itn_tf.evaluation.run_report import finish_run
 from itn_tf.evaluation.stability import stability
 from itn_tf.runs.folder import Metrics, Output
 from itn_tf.runs.report import Report
-from itn_tf.runs.run import RUN, save_run
+from itn_tf.runs.run import RUN
 from itn_tf.training import report
 from itn_tf.training.comparison import compare, forget
 from itn_tf.training.descent import descend, monitored_error
@@ -17,6 +17,7 @@ from itn_tf.training.final_fit import fit_classifier
 from itn_tf.training.preparation import identity, prepare
 from itn_tf.training.settings import TrainSettings
 from itn_tf.warps.claims import claims
+from itn_tf.warps.policy import WarpPolicy
 
 
 def train_classifier(**flags: Any) -> Metrics:
@@ -42,14 +43,14 @@ def train_classifier(**flags: Any) -> Metrics:
             fitted, metrics = fit_classifier(model, settings, data), metrics | progress.metrics()
             sections = report.descent_sections(model, settings, data.train, progress.history)
         classifier, classifier.levels = fitted.classifier, data.levels
-        tested, assessed = assess(data.test, classifier.probabilities)
-        metrics |= fitted.metrics | tested | {"ranges": fitted.policy.ranges.ranges()}
-        metrics["withstands"] = list(claims(fitted.policy).values())
+        policy = WarpPolicy.from_json(fitted.statistics.ranges)
+        metrics |= fitted.metrics | {"ranges": policy.ranges.ranges(), "data": inspection}
+        metrics["withstands"] = list(claims(policy).values())
         tried, rules = data.test or data.train, (settings.source.resize, data.levels)
         metrics["stability"] = stability(classifier.probabilities, tried, *rules)
-        save_run(output.path, classifier, fitted.statistics, records([data.train, data.validation]))
-        page = report.training_report(settings, data.train, metrics, [*sections, *assessed])
-        return metrics | {"data": inspection}, page
+        page = report.training_report(settings, data.train, metrics, sections)
+        learned = records([data.train, data.validation])
+        return finish_run(output.path, fitted._replace(metrics=metrics), data.test, learned, page)
 
     metrics = output.produce(settings, {"command": "train"} | identity(settings, data), work)
     if settings.compares:

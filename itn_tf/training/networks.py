@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -12,10 +12,11 @@ from itn_tf.backbones.backbone import Backbone
 from itn_tf.backbones.catalog import architecture_of, make_backbone
 from itn_tf.backbones.embedder import Embedder
 from itn_tf.backbones.joined import join
-from itn_tf.data.pixels import PRETRAINED_SIDE
+from itn_tf.data.shapes import PRETRAINED_SIDE
 from itn_tf.training.folds import Arrays, Folds
+from itn_tf.warps.policy import WarpPolicy
 
-_MOST_WITH_TOKENS = 5000  # Each takes 200 KB of disk.
+_MOST_WITH_TOKENS = 5000  # Each takes 25 KB of a run that serves a patch head.
 
 
 class Network:
@@ -25,9 +26,16 @@ class Network:
         cost: of one picture, where ResNet-18's is 1. It is counted, not timed, so choices repeat.
     """
 
-    def __init__(self, name: str, key: str, make: Callable[[], Backbone], folds: Folds) -> None:
+    def __init__(
+        self,
+        name: str,
+        key: str,
+        make: Callable[[], Backbone],
+        folds: Folds,
+        policy: WarpPolicy | None = None,
+    ) -> None:
         self.name, self.key, self._make, self.folds, self._paid = name, key, make, folds, 0
-        self.seconds, self.policy = 0.0, folds.policy  # Spent on embedding; of its views.
+        self.seconds, self.policy = 0.0, policy or folds.policy  # Spent on embedding; of its views.
 
     @cached_property
     def backbone(self) -> Backbone:
@@ -51,21 +59,19 @@ class Network:
         """What is left to do to embed all pictures."""
         return (len(self.folds.data) - self._paid) * self.folds.views * self.cost
 
-    def chunks(self, count: int | None = None) -> Iterator[Arrays]:
-        return self.folds.chunks(self.key, lambda: self.embed, self.policy, count)
-
-    def first_views(self, count: int | None = None) -> np.ndarray:
-        """`[V, count, E]`."""
+    def first_views(self, count: int | None = None) -> Arrays:
+        """The `embeddings`, and any `0.tokens`, each `[V, count, ...]`."""
         parts, started = [], time.monotonic()
-        for chunk in self.chunks(count):
-            parts.append(chunk["views"])
-            before, self._paid = self.work(), max(self._paid, sum(p.shape[1] for p in parts))
+        for chunk in self.folds.chunks(self.key, lambda: self.embed, self.policy, count):
+            parts.append(chunk)
+            done = sum(part["embeddings"].shape[1] for part in parts)
+            before, self._paid = self.work(), max(self._paid, done)
             self.folds.bar.update(before - self.work())
         self.seconds += time.monotonic() - started
-        return np.concatenate(parts, 1)
+        return {name: np.concatenate([part[name] for part in parts], 1) for name in parts[0]}
 
     @cached_property
-    def views(self) -> np.ndarray:
+    def views(self) -> Arrays:
         return self.first_views()
 
 

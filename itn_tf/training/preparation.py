@@ -9,11 +9,12 @@ import numpy as np
 
 from itn_tf.backbones.catalog import ARCHITECTURES, architecture_of
 from itn_tf.data.labelled import concatenate
-from itn_tf.data.pixels import PRETRAINED_SIDE, Shape, choose_shape, is_large, resize_mode
 from itn_tf.data.reading import DATA_VERSION
 from itn_tf.data.settings import MAX_SIDE, parse_size
+from itn_tf.data.shapes import PRETRAINED_SIDE, Shape, choose_shape, is_large, resize_mode
 from itn_tf.data.sources import Dataset, load_dataset, with_absolute_paths
 from itn_tf.errors import UserError
+from itn_tf.heads.frequencies import class_frequencies
 from itn_tf.runs.folder import Output
 from itn_tf.settings import Settings
 from itn_tf.training.settings import RESNET, TrainSettings
@@ -53,7 +54,7 @@ def prepare(settings: TrainSettings, output: Output | None = None) -> tuple[Trai
     data = load_dataset(source, settings.itn.seed, shape_for, version=version)
     if len(names := data.train.class_names) < 2:
         raise UserError(f"{source.data} has one class, {names[0]}. Give two or more.")
-    settings.frequencies(names, data.train.counts())
+    class_frequencies(settings.class_frequencies, names, data.train.counts())
     if not settings.compares:
         settings = settings.filled(len(data.train), is_large(data.train.shape))
     elif len(data.validation):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from itn_tf.training.candidates import SAMPLE, Candidate, Pooled
+from itn_tf.training.candidates import SAMPLE, Candidate, Frozen
 from itn_tf.training.folds import Folds
 
 # A candidate is clearly behind if its log loss is this many times another's, and the gap is this
@@ -35,7 +35,7 @@ class Race:
         bar = self.folds.bar
         for number, candidate in enumerate(candidates):
             waiting = candidates[number:]
-            networks = {n for c in waiting if isinstance(c, Pooled) for n in c.networks}
+            networks = {n for c in waiting if isinstance(c, Frozen) for n in c.networks}
             bar.total = (
                 bar.n
                 + sum(c.work() for c in waiting)
@@ -50,16 +50,16 @@ class Race:
         for candidate in self.finished():  # An early one may be far behind a later one.
             self._drop_if_behind(candidate, self.finished())
 
-    def screen(self, candidate: Pooled, rival: Candidate) -> bool:
+    def screen(self, candidate: Frozen, rival: Candidate) -> bool:
         """Whether it keeps up with a rival on the first fold, given only a sample."""
         if not self.folds_run[rival]:
             self._begin(rival)
             self._step(rival, self._numbers[0])
-        views, started = candidate.views(SAMPLE), time.monotonic()
-        held = self.folds.numbers[: views.shape[1]] == self._numbers[0]
         self._begin(candidate)
-        self.logits[candidate][np.flatnonzero(held)] = candidate.logits(views, held)
-        self._seconds[candidate] += time.monotonic() - started
+        found = candidate.held_out(self._numbers[0], SAMPLE)
+        self.logits[candidate][
+            np.flatnonzero(self.folds.numbers == self._numbers[0])[: len(found)]
+        ] = found
         self._drop_if_behind(candidate, [rival])
         if candidate not in self._dropped:
             del self.logits[candidate]

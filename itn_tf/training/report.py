@@ -8,11 +8,11 @@ import tensorflow as tf
 
 from itn_tf.data.labelled import Labelled
 from itn_tf.data.pixels import as_pixels, centred
-from itn_tf.evaluation.summary import candidate_table, figures, winner
+from itn_tf.evaluation.held_out import Fitted
+from itn_tf.evaluation.summary import candidate_table, stability_line, winner
 from itn_tf.introspection.model import ITN
 from itn_tf.introspection.negatives import Source
 from itn_tf.runs.report import Report, Section, curves_png, small_grid_png
-from itn_tf.training.final_fit import Fitted
 from itn_tf.training.settings import TrainSettings
 from itn_tf.warps.claims import NOUNS, claims
 from itn_tf.warps.policy import WarpPolicy
@@ -38,9 +38,8 @@ def training_report(
 ) -> Report:
     height, width, _ = train.shape
     size = f"{len(train):,} images of {len(train.class_names)} classes at {height}×{width} pixels"
-    summary = " ".join(
-        [*figures(metrics), f"Trained on {size} in {metrics['train_seconds']:,.0f} seconds."]
-    )
+    summary = f"Trained on {size} in {metrics['train_seconds']:,.0f} seconds. "
+    summary += stability_line(metrics["stability"])
     title = (
         winner(metrics) if settings.compares else f"{settings.itn.method} with {settings.backbone}"
     )
@@ -53,7 +52,8 @@ def comparison_sections(fitted: Fitted, settings: TrainSettings, train: Labelled
         "same. One that was clearly behind was dropped, and may have seen fewer of them."
     )
     sections = [Section("Candidates", text, table=candidate_table(fitted.metrics))]
-    policy, random = fitted.policy, np.random.default_rng(0)
+    policy = WarpPolicy.from_json(fitted.statistics.ranges).with_classes(train.class_names)
+    random = np.random.default_rng(0)
     if not policy.warp.parameters:
         return sections
     some = _first_of_classes(train)
@@ -72,7 +72,7 @@ def descent_sections(
     curves += "The held-out curve uses some of the images, and nothing is chosen by it."
     if settings.is_pretrained:
         curves += " Both are of the head that trains the network; the final head does better."
-    sections = [Section("Learning curves", curves, curves_png(history, _PANELS))] if history else []
+    sections = []
     if model.warp.parameters:
         some, seeds = _first_of_classes(train), tf.constant([[0, i] for i in range(_COLUMNS - 1)])
         draws = [
@@ -80,7 +80,10 @@ def descent_sections(
         ]
         title = "Learned warps" if model.parts.range_search else "Random warps"
         sections += [_ranges(model.policy, settings), _warps(title, some, draws)]
-    return [*sections, _made_up(model.source)] if model.source and history else sections
+    if not history:
+        return sections
+    sections += [_made_up(model.source)] if model.source else []
+    return [*sections, Section("Training curves", curves, curves_png(history, _PANELS))]
 
 
 def _ranges(policy: WarpPolicy, settings: TrainSettings) -> Section:

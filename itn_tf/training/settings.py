@@ -1,10 +1,8 @@
 """The settings of `train` and `tune`."""
 
 import os
-import re
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from itn_tf.backbones.catalog import FROM_SCRATCH
 from itn_tf.data.settings import DataSettings
@@ -105,23 +103,6 @@ class TrainSettings(Settings):
     def pretrained_names(self) -> tuple[str, ...]:
         names = EFFORTS[self.effort].pretrained if self.pretrained == ("auto",) else self.pretrained
         return tuple(name for name in names if name != "none")
-
-    def frequencies(self, class_names: Sequence[str], counts: Any) -> Any:
-        """`[K]` shares of the classes among new pictures, from `[K]` counts of training ones."""
-        weights = counts * 1.0 if self.class_frequencies == ("training",) else counts * 0 + 1.0
-        for text in set(self.class_frequencies) - {"equal", "training"}:
-            name, _, weight = text.rpartition(":")
-            if (
-                name not in class_names
-                or not re.fullmatch(r"\d*\.?\d+", weight)
-                or not float(weight)
-            ):
-                raise UserError(
-                    f"--class_frequencies={text}: give equal, training, or NAME:WEIGHT with a "
-                    f"positive weight and one of {', '.join(class_names[:20])}."
-                )
-            weights[class_names.index(name)] = float(weight)
-        return weights / weights.sum()
 
     @property
     def is_pretrained(self) -> bool:

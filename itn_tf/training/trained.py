@@ -21,7 +21,7 @@ from itn_tf.introspection.model import ITN
 from itn_tf.runs.checkpoint import variables_of
 from itn_tf.runs.loop import compiled_step
 from itn_tf.runs.seeds import seeded_weights
-from itn_tf.training.candidates import Candidate, Pooled
+from itn_tf.training.candidates import Candidate, pooled
 from itn_tf.training.descent import build_model, restart
 from itn_tf.training.final_fit import SMOOTHED_SCALE
 from itn_tf.training.folds import Arrays, Folds
@@ -52,10 +52,10 @@ class Trained(Candidate):
         self.name = f"{short}: ITN" + (", normalisation layers" if settings.is_pretrained else "")
         self.scale = USUAL_SCALE if settings.is_pretrained else SMOOTHED_SCALE
         self.each = [
-            Network(short, f"{short}{f}", partial(self._trained, f), folds) for f in range(FOLDS)
+            Network(short, f"{short}{f}", partial(self._trained, f), folds, policy)
+            for f in range(FOLDS)
         ]
         self.networks = self.each[:1]
-        self.networks[0].policy = policy
         self._step_work = settings.batch_size * (1.0 if settings.is_pretrained else 0.04)
         self.fold_work = 0.0  # It reports each step by itself.
 
@@ -101,14 +101,14 @@ class Trained(Candidate):
 
     def held_out(self, fold: int) -> np.ndarray:
         if self.settings.is_pretrained:
-            return Pooled("whitened means", [self.each[fold]]).held_out(fold)
+            return pooled([self.each[fold]]).held_out(fold)
         images = self.pictures[self.folds.numbers == fold].images
         features = Embedder(self.each[fold].backbone, ["features"])(images)["features"]
         return Linear(self._weights(fold)[-1]).logits(features)
 
     def final(self) -> list[tuple[Head, Sequence[Network]]]:
         if self.settings.is_pretrained:
-            return Pooled("whitened means", self.networks).final()
+            return pooled(self.networks).final()
         return [(Linear(self._weights(f)[-1]), [network]) for f, network in enumerate(self.each)]
 
 

@@ -14,7 +14,7 @@ import tensorflow as tf
 from itn_tf.warps.descriptors import SIDE, edges_and_shades, working_size
 from itn_tf.warps.families import Warp
 from itn_tf.warps.lighting import Lighting
-from itn_tf.warps.ranges import error
+from itn_tf.warps.ranges import standard_error
 from itn_tf.warps.sampler import sample
 
 _DRAWS = 8  # Of a range that has more than two parameters.
@@ -72,7 +72,7 @@ class NeighbourProxy:
             -np.log(self._guess) - self.losses(views, self.plain[None])[0]
             for views in (self.plain[None], self._described(changed))
         )
-        return bool(kept.mean() > max(share * skill.mean(), 3 * error(kept)))
+        return bool(kept.mean() > max(share * skill.mean(), 3 * standard_error(kept)))
 
     def _losses(self, likeness: np.ndarray) -> np.ndarray:
         found = []

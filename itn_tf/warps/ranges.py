@@ -75,7 +75,9 @@ class Trials:
         """Of the widths that are not clearly worse than the best, the nearest to the usual one."""
         rises = {width: unwarped - self.best for width, (unwarped, _) in self.losses.items()}
         clear = _CLEAR_RISE * self.skill
-        good = (w for w, rise in rises.items() if rise.mean() <= max(clear, 1.5 * error(rise)))
+        good = (
+            w for w, rise in rises.items() if rise.mean() <= max(clear, 1.5 * standard_error(rise))
+        )
         return min(good, key=lambda width: abs(width - usual))
 
     def widest(self, most: float = math.inf, dear: float = math.inf) -> float:
@@ -96,6 +98,6 @@ class Trials:
         return max(free) if free and self.can_tell else min(self.losses)
 
 
-def error(values: np.ndarray) -> float:
+def standard_error(values: np.ndarray) -> float:
     """The standard error of their mean."""
     return float(values.std() / math.sqrt(len(values)))

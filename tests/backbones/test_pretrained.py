@@ -5,7 +5,6 @@ from safetensors.numpy import save_file
 
 from itn_tf import UserError
 from itn_tf.backbones.catalog import make_backbone
-from itn_tf.backbones.embedder import Embedder
 from itn_tf.data.pixels import centred
 from tests.helpers import random_dinov2, random_resnet
 
@@ -39,7 +38,8 @@ def test_the_vision_transformer_computes_what_transformers_would(tmp_path):
     backbone = make_backbone(str(tmp_path / "w"), image.shape)
     backbone.save(tmp_path / "b.keras")
     reloaded = keras.saving.load_model(tmp_path / "b.keras")
-    found = Embedder(reloaded, ["features", "embeddings", "tokens"])(np.stack([0 * image, image]))
+    body = reloaded.body(["features", "embeddings", "tokens"])
+    found = keras.tree.map_structure(np.asarray, body(centred(np.stack([0 * image, image]))))
     gamma, beta = weights["layernorm.weight"], weights["layernorm.bias"]
     np.testing.assert_allclose(found["features"][1], expected[0], atol=1e-4)
     np.testing.assert_allclose(

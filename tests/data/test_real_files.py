@@ -8,6 +8,7 @@ import tensorflow as tf
 from PIL import Image
 
 from itn_tf.data import pictures
+from itn_tf.data.resizing import pillow_conformer
 from itn_tf.data.settings import DataSettings
 from itn_tf.data.sources import load_dataset
 from tests.helpers import encoded, photo
@@ -96,6 +97,6 @@ def test_a_large_picture_with_alpha_is_read_in_strips_to_the_same_pixels(tmp_pat
     for large in (pictures._LARGE, 1000):
         monkeypatch.setattr(pictures, "_LARGE", large)
         ((_, read),) = pictures.PictureReader().pixels(
-            [tmp_path / "a.tiff"], whole.shape, "stretch"
+            [tmp_path / "a.tiff"], whole.shape, pillow_conformer(whole.shape, "stretch")
         )
         assert np.abs(read.pixels - whole.astype(int)).max() <= 1

@@ -32,7 +32,7 @@ def world(seed, classes=25, size=24):
 def test_whitened_means_see_through_noise_and_familiarity_is_uniform_on_known_classes(seed):
     draw, labels = world(seed), np.arange(1000) % 5
     statistics = ClassStatistics().with_pictures(pictures(labels), draw(labels)[None])
-    held, rows = statistics.held_out_cosines, statistics.queries
+    held, rows = statistics.held_out_cosines, statistics.queries.rows
     head, reference = fit_familiarity(statistics)
     cosines = head.logits(draw(labels))
 
@@ -92,7 +92,7 @@ def test_a_held_out_picture_is_scored_without_any_of_its_views():
     views = random.normal(size=(1, 200, 500)) + random.normal(0, 0.01, (3, 200, 500))
     statistics = ClassStatistics().with_pictures(pictures(labels, names="ab"), views)
     statistics = statistics.with_pictures(pictures([2], 200, "abc"), views[:, :1] + 1)
-    cosines, rows = statistics.held_out_cosines, statistics.queries
+    cosines, rows = statistics.held_out_cosines, statistics.queries.rows
     assert list(rows["label"]) == list(labels)  # A class of one has no other to be told by.
     assert np.mean(cosines.argmax(1) == labels) < 0.7  # The labels are noise.
     assert np.mean(statistics.whitened_means().logits(views[0]).argmax(1) == labels) > 0.95

@@ -8,7 +8,7 @@ import time
 import numpy as np
 
 import itn_tf
-from itn_tf.serving.prediction import ServedClassifier
+from itn_tf.serving.formats import ServedClassifier
 from itn_tf.serving.versions import versions
 from tests.helpers import checkpoint_always
 

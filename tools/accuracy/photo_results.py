@@ -22,7 +22,7 @@ from itn_tf.cli import run_command
 from itn_tf.data.pixels import conform_array
 from itn_tf.data.sources import read_source
 from itn_tf.runs.rates import best_rate, search_rate
-from itn_tf.serving.prediction import ServedClassifier
+from itn_tf.serving.formats import ServedClassifier
 from itn_tf.settings import REQUIRED, Settings, setting
 from itn_tf.training.preparation import prepare
 from itn_tf.training.settings import RESNET, TrainSettings

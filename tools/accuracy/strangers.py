@@ -4,7 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from scipy import special
 from sklearn.metrics import roc_auc_score
 
 import itn_tf
@@ -12,6 +11,7 @@ from itn_tf.backbones.embedder import Embedder
 from itn_tf.data.sources import read_source
 from itn_tf.heads.calibration import calibrate
 from itn_tf.heads.familiarity import FamiliarMeans, familiarity_scores, fit_familiarity
+from itn_tf.heads.linear import log_odds
 from itn_tf.heads.logistic import fit_logistic
 from itn_tf.heads.whitened_means import USUAL_SCALE
 from itn_tf.runs.precision import bfloat16_convolutions
@@ -35,21 +35,15 @@ def aurocs(source: Path, run: Path) -> dict[str, float]:
         statistics = whole.with_classes(names[max(2, len(names) // 5) :].tolist())
         head, _ = fit_familiarity(statistics)
         assert isinstance(head, FamiliarMeans)
-        cosines, labels = head.logits(x), statistics.queries["label"]
+        cosines, labels = head.logits(x), statistics.queries.rows["label"]
         means = cosines * calibrate(statistics.held_out_cosines, labels, USUAL_SCALE)
         without = replace(head, weights=head.weights * [1, 0, 1])
         scores = {
             "Familiarity": familiarity_scores(head, x, cosines),
             "Without the critic": familiarity_scores(without, x, cosines),
-            "Top probability, whitened means": _log_odds(means),
-            "Top probability, logistic": _log_odds(fit_logistic(statistics).logits(x)),
+            "Top probability, whitened means": log_odds(means),
+            "Top probability, logistic": log_odds(fit_logistic(statistics).logits(x)),
         }
         is_known = np.isin(np.array(test.class_names)[test.labels], statistics.class_names)
         found.append([roc_auc_score(is_known, own) for own in scores.values()])
     return dict(zip(scores, np.mean(found, 0).tolist(), strict=True))
-
-
-def _log_odds(logits: np.ndarray) -> np.ndarray:
-    """These rank as the top probability does, without ties where it rounds to 1."""
-    ranked = np.sort(logits, 1)
-    return np.asarray(ranked[:, -1] - special.logsumexp(ranked[:, :-1], 1))

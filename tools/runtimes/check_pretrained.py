@@ -8,7 +8,8 @@ import sys
 import numpy as np
 
 from itn_tf.backbones.catalog import make_backbone
-from itn_tf.backbones.embedder import Embedder
+from itn_tf.data.batches import in_batches
+from itn_tf.data.pixels import centred
 
 BOUND = 1e-3
 
@@ -17,7 +18,7 @@ def differences(arrays: dict[str, np.ndarray], case: str) -> dict[str, list[floa
     """For the features and any patches' tokens: the largest of ours, and of PyTorch's float32."""
     images, names = arrays[f"{case} images"], ["features", "tokens"][: 1 + ("dinov2" in case)]
     backbone = make_backbone(case.split()[0], images.shape[1:])
-    ours = Embedder(backbone, names)(images)
+    ours = in_batches(lambda batch: backbone.body(names)(centred(batch)), images)
     if "tokens" in ours:  # Ours lack the last layer's scale and shift.
         gamma, beta = backbone.get_layer("features").get_weights()
         ours["tokens"] = ours["tokens"].reshape(len(images), -1, len(gamma)) * gamma + beta

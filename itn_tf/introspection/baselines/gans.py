@@ -7,7 +7,7 @@ import keras
 import tensorflow as tf
 from keras import layers
 
-from itn_tf.data.pixels import Shape
+from itn_tf.data.shapes import Shape
 from itn_tf.heads.classifier import Classifier
 from itn_tf.introspection import losses
 from itn_tf.introspection.negatives import CriticUpdate, Positives, Source

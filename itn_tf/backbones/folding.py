@@ -5,10 +5,12 @@ from itertools import pairwise
 from typing import Any
 
 import keras
+import numpy as np
 from keras import layers
 
 from itn_tf.backbones.bcnn import Swish, swish
-from itn_tf.backbones.normalization import scale_and_shift
+from itn_tf.backbones.hub import COLOURS
+from itn_tf.backbones.normalization import LeanLayerNorm, is_norm_of_rows, scale_and_shift
 
 # By the `id` of a kernel: the one that replaces it, and the factor between them.
 Folds = dict[int, tuple[keras.Variable, Any]]
@@ -25,6 +27,12 @@ def folded(network: keras.Layer, folds: Folds | None = None) -> keras.Layer:
     # An export would store the compiled gradient, which a server may lack the compiler for.
     if isinstance(network, Swish):
         return layers.Activation(swish, name=network.name)
+    if is_norm_of_rows(network):
+        return LeanLayerNorm(network)
+    if isinstance(network, layers.Normalization) and network.name == COLOURS:
+        scale = np.power(network.input_variance, -0.5)  # Converters miss that layer's constants.
+        offset = -scale * network.input_mean
+        return layers.Rescaling(scale.tolist(), offset.tolist(), name=network.name)
     if not isinstance(network, keras.Sequential | keras.Function):
         return network
     replaced: dict[keras.Layer, keras.Layer] = {}

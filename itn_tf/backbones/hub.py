@@ -13,6 +13,7 @@ from itn_tf.errors import UserError
 
 IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
+COLOURS = "colours"  # The name of the layer that applies those.
 _FILE, _SECONDS = "model.safetensors", 4
 
 Weights = dict[str, np.ndarray]  # Under PyTorch's names.
@@ -22,7 +23,7 @@ def imagenet_colours() -> keras.Layer:
     """From images in [-1, 1] to the standardised colours that pretrained networks take."""
     mean, deviation = np.array([IMAGENET_MEAN, IMAGENET_DEVIATION])
     moments = {"mean": (2 * mean - 1).tolist(), "variance": (4 * deviation**2).tolist()}
-    return keras.layers.Normalization(**moments, name="colours")
+    return keras.layers.Normalization(**moments, name=COLOURS)
 
 
 def is_weights(name: str) -> bool:

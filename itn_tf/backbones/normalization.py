@@ -50,12 +50,31 @@ class FusedBatchNorm(keras.layers.BatchNormalization):
         return outputs
 
 
-class _FusedLayerNorm(keras.Layer):
-    """Of `[N, D]`, in the one form that TensorFlow gives to a single kernel of oneDNN."""
+def standardised(x: tf.Tensor, epsilon: float) -> tf.Tensor:
+    """Along the last axis, in fewer operations than Keras takes."""
+    x = x - tf.reduce_mean(x, -1, keepdims=True)
+    return x * tf.math.rsqrt(tf.reduce_mean(x * x, -1, keepdims=True) + epsilon)
 
-    def __init__(self, norm: keras.Layer) -> None:
+
+def is_norm_of_rows(layer: keras.Layer) -> bool:
+    """Whether it is a layer normalisation of `[N, D]`, with a scale and a shift."""
+    is_norm = isinstance(layer, keras.layers.LayerNormalization) and len(layer.weights) == 2
+    return is_norm and len(layer.get_build_config()["input_shape"]) == 2
+
+
+class LeanLayerNorm(keras.Layer):
+    """A layer normalisation's result, from its own weights."""
+
+    def __init__(self, norm: keras.layers.LayerNormalization) -> None:
         super().__init__(name=norm.name)
         self.norm = norm
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        return standardised(inputs, self.norm.epsilon) * self.norm.gamma + self.norm.beta
+
+
+class _FusedLayerNorm(LeanLayerNorm):
+    """Of `[N, D]`, in the one form that TensorFlow gives to a single kernel of oneDNN."""
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         shape, size = tf.shape(inputs), inputs.shape[1]
@@ -67,9 +86,9 @@ class _FusedLayerNorm(keras.Layer):
 
 def with_fused_norms(network: keras.Layer) -> keras.Layer:
     """For inference. It has the same weights, and faster layer normalisation."""
-    if not any(isinstance(layer, keras.layers.LayerNormalization) for layer in leaves(network)):
+    if not any(map(is_norm_of_rows, leaves(network))):
         return network
-    if isinstance(network, keras.layers.LayerNormalization):
+    if is_norm_of_rows(network):
         return _FusedLayerNorm(network)
     return keras.models.clone_model(network, clone_function=with_fused_norms)
 

@@ -14,6 +14,7 @@ from keras import KerasTensor, layers
 
 from itn_tf.backbones.backbone import Backbone, Pooling
 from itn_tf.backbones.hub import Weights, imagenet_colours
+from itn_tf.backbones.normalization import standardised
 from itn_tf.data.shapes import Shape
 
 _PATCH, _HEAD_WIDTH, _EPSILON = 14, 64, 1e-6
@@ -97,8 +98,7 @@ class Untokenize(keras.Layer):
     def call(self, tokens: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         (height, width), size = self.grid, tokens.shape[1]
         if self.standardise:
-            tokens = tokens - tf.reduce_mean(tokens, 1, keepdims=True)
-            tokens *= tf.math.rsqrt(tf.reduce_mean(tokens * tokens, 1, keepdims=True) + _EPSILON)
+            tokens = standardised(tokens, _EPSILON)
         tokens = tf.reshape(tokens, [-1, 1 + height * width, size])
         return tokens[:, 0], tf.reshape(tokens[:, 1:], [-1, height, width, size])
 
@@ -113,8 +113,8 @@ class Attention(keras.Layer):
 
     def call(self, qkv: tf.Tensor) -> tf.Tensor:
         width = qkv.shape[1] // 3
-        heads = tf.reshape(qkv, [-1, self.tokens, 3, width // _HEAD_WIDTH, _HEAD_WIDTH])
-        queries, keys, values = tf.unstack(tf.transpose(heads, [2, 0, 3, 1, 4]))
+        heads = tf.reshape(qkv, [-1, self.tokens, 3 * width // _HEAD_WIDTH, _HEAD_WIDTH])
+        queries, keys, values = tf.split(tf.transpose(heads, [0, 2, 1, 3]), 3, 1)
         mixed = tf.nn.softmax(tf.matmul(queries, keys, transpose_b=True)) @ values
         return tf.reshape(tf.transpose(mixed, [0, 2, 1, 3]), [-1, width])
 

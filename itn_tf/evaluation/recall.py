@@ -14,13 +14,17 @@ _MOST_PICTURES, _MOST_CLASSES = 60, 15
 MOST_NAMES = 2000
 
 
+def wilson_interval(count: int, total: int) -> list[float]:
+    return [*stats.binomtest(count, total).proportion_ci(method="wilson")]
+
+
 def recalls(data: Labelled, predicted: np.ndarray) -> dict[str, dict[str, Any]]:
     """For each class that has images: their number, the share found, and Wilson's 95% interval."""
     found = {}
     for label in np.unique(data.labels):
         right = predicted[data.labels == label] == label
-        low, high = stats.binomtest(int(right.sum()), len(right)).proportion_ci(method="wilson")
-        entry = {"images": len(right), "recall": right.mean(), "interval": [low, high]}
+        interval = wilson_interval(int(right.sum()), len(right))
+        entry = {"images": len(right), "recall": right.mean(), "interval": interval}
         found[data.class_names[label]] = entry
     return found
 

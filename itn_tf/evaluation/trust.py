@@ -106,18 +106,17 @@ def _flaws(metrics: Metrics, answers: Answers) -> tuple[str, list[str]]:
 
 def _advice(metrics: Metrics, answers: Answers) -> tuple[str, list[str]]:
     steps, curve = {}, metrics.get("learning_curve", [])
+    low, high = metrics.get("expected_error_interval", (0, 1))
+    if metrics.get("test_error", 0) > high:
+        steps["Add pictures like the test's"] = (
+            "The training pictures lack something that the test pictures have, such as "
+            "another day or place."
+        )
     if _doubtful_labels(metrics):
         steps["Check some labels"] = (
             "Look at the suspect labels below, and give corrected ones to adapt."
         )
-    low, high = metrics.get("expected_error_interval", (0, 1))
-    if metrics.get("test_error", 0) > high:
-        steps["Add pictures like the test's"] = (
-            "The training pictures lack something that the test pictures have."
-        )
-    elif (
-        len(curve) > 1 and curve[-2]["error"] - curve[-1]["error"] > curve[-1]["standard_error"] / 2
-    ):
+    if len(curve) > 1 and curve[-2]["error"] - curve[-1]["error"] > curve[-1]["standard_error"] / 2:
         half, whole = (f"{own['error']:.1%}" for own in curve[-2:])
         steps["Add pictures"] = (
             f"The last doubling took the head's error from {half} to {whole}. "

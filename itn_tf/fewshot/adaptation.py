@@ -147,7 +147,9 @@ def _from_bank(
         raise DivergenceError("The result is not finite. Lower --learning_rate, with a new --out.")
     metrics: Metrics = {"steps": settings.learning.steps_of(method)}
     metrics["components"] = {bank.names[j]: float(weight) for j, weight in learned.components}
-    expected = bank.calibration.at(support.counts())
+    expected = (bank.unmoved if learned.affine is None else bank.moved).calibration.at(
+        support.counts()
+    )
     error = expected.rest_error if is_alone else expected.ways_error
     if isinstance(learned.head, PLDA) and np.isfinite(error):
         metrics["bank_calibration_error"] = float(error)

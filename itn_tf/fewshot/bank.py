@@ -9,6 +9,7 @@ summary.npz      the classes that count, and their statistics; replacing it comm
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -24,10 +25,44 @@ from itn_tf.heads.plda import PLDA, fit_plda
 from itn_tf.interpolation.components import Component
 from itn_tf.runs.folder import FolderFormat
 
-BANK = FolderFormat("bank", version=2)
+BANK = FolderFormat("bank", version=3)
 TEMPLATE = "template.keras"
 SUMMARY = "summary.npz"
+_ORIGIN = ("projection", "between", "means", "calibration")
 _DAMAGED = "The bank is damaged; restore it, or build it again in a new folder."
+
+
+class Origin(NamedTuple):
+    """A network that few-shot methods start from, with what the bank's classes say under it."""
+
+    affine: np.ndarray | None  # None is the template's.
+    plda: PLDA
+    means: np.ndarray  # [J, R], of the classes, projected
+    calibration: BankCalibration
+
+    @classmethod
+    def fit(cls, affine: np.ndarray | None, classes: Sequence[np.ndarray], seed: int) -> "Origin":
+        plda = fit_plda(classes := [own.astype(np.float32) for own in classes])
+        means = plda.project(np.stack([embeddings.mean(0) for embeddings in classes]))
+        return cls(affine, plda, means, calibrate_bank(classes, seed))
+
+    @classmethod
+    def read(cls, summary: Mapping[str, np.ndarray], prefix: str = "") -> "Origin":
+        projection, between, means, calibration = (summary[prefix + key] for key in _ORIGIN)
+        affine = summary.get(f"{prefix}affine")
+        return cls(affine, PLDA(projection, between), means, BankCalibration(*calibration))
+
+    def arrays(self, prefix: str = "") -> dict[str, Any]:
+        own = self.plda.projection, self.plda.between, self.means, self.calibration
+        return {prefix + key: values for key, values in zip(_ORIGIN, own, strict=True)}
+
+
+class Move(NamedTuple):
+    """The step towards the mean of the components that the bank's validation chose."""
+
+    step: float
+    affine: np.ndarray
+    classes: list[np.ndarray]  # Each one's embeddings under it, unless the step is 0.
 
 
 class Bank:
@@ -38,6 +73,9 @@ class Bank:
         names: the J classes.
         affines: `[J, 2, C]`: each component's γ and β, for all layers side by side.
         heads: `[J, D + 1]`: each component's kernel and bias.
+        step: that of its `Move`; `None` if it was built before banks had one.
+        unmoved: the template as an `Origin`.
+        moved: the same after that step.
     """
 
     def __init__(self, folder: str | Path) -> None:
@@ -54,9 +92,9 @@ class Bank:
             self.names = tuple(map(str, summary["names"]))
             self.image_digests = dict(zip(self.names, map(str, summary["digests"]), strict=True))
             self.affines, self.heads = summary["affines"], summary["heads"]
-            self.drifts, self.means = summary["drifts"], summary["means"]
-            self.plda = PLDA(summary["projection"], summary["between"])
-            self.calibration = BankCalibration(*summary["calibration"])
+            self.drifts, self.unmoved = summary["drifts"], Origin.read(summary)
+            self.step = float(summary["step"]) if "step" in summary else None
+            self.moved = Origin.read(summary, "moved_") if self.step else self.unmoved
         for path in (class_path(self.folder, name) for name in self.names):
             with reading(path, _DAMAGED):
                 check_archive(path)
@@ -68,7 +106,7 @@ class Bank:
 
     def digest(self) -> str:
         """Changes whenever the bank does."""
-        return digest(self.affines, self.means)
+        return digest(self.affines, self.unmoved.means)
 
     def component(self, name: str) -> Component:
         return read_component(self.folder, name)
@@ -116,22 +154,30 @@ def write_component(folder: Path, name: str, component: Component, recipe: str) 
     write_arrays(class_path(folder, name), component._asdict() | {"name": name, "recipe": recipe})
 
 
-def write_summary(folder: Path, image_digests: Mapping[str, str], seed: int) -> None:
+def read_move(folder: Path) -> Move | None:
+    with reading(folder / SUMMARY, _DAMAGED):
+        if "step" not in (summary := read_arrays(folder / SUMMARY)):
+            return None
+        classes = [summary[key] for key in summary if key.startswith("moved_class")]
+        return Move(float(summary["step"]), summary["moved_affine"], classes)
+
+
+def write_summary(
+    folder: Path, image_digests: Mapping[str, str], move: Move | None, seed: int
+) -> None:
     """Fits the statistics of these classes, and makes them the bank's."""
     components = [
         read_component(folder, name)._replace(exemplars=np.zeros(0)) for name in image_digests
     ]
-    classes = [component.embeddings.astype(np.float32) for component in components]
-    plda = fit_plda(classes)
     summary = {
         "names": list(image_digests),
         "digests": list(image_digests.values()),
         "affines": [component.affine for component in components],
         "heads": [component.head for component in components],
         "drifts": [component.drift for component in components],
-        "means": plda.project(np.stack([embeddings.mean(0) for embeddings in classes])),
-        "calibration": calibrate_bank(classes, seed),
-    }
-    write_arrays(
-        folder / SUMMARY, summary | {"projection": plda.projection, "between": plda.between}
-    )
+    } | Origin.fit(None, [component.embeddings for component in components], seed).arrays()
+    if move:
+        summary |= {"step": move.step, "moved_affine": move.affine}
+        summary |= {f"moved_class{number}": own for number, own in enumerate(move.classes)}
+        summary |= Origin.fit(move.affine, move.classes, seed).arrays("moved_") if move.step else {}
+    write_arrays(folder / SUMMARY, summary)

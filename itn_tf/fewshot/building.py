@@ -23,6 +23,7 @@ from itn_tf.data.splits import at_most
 from itn_tf.errors import DivergenceError, UserError
 from itn_tf.fewshot import bank as store
 from itn_tf.fewshot.bank import BANK, Bank
+from itn_tf.fewshot.bank_validation import PICTURES, choose_step, moved_affine
 from itn_tf.fewshot.settings import BankSettings
 from itn_tf.fewshot.templates import load_template
 from itn_tf.files import replacing, write_json
@@ -160,4 +161,23 @@ def _add_classes(
                     store.write_component(folder, name, Component(**parts), recipe)
                 bar.update()
     if cluster.is_chief:
-        store.write_summary(folder, known | digests, settings.seed)
+        each = [data.images[data.labels == data.class_names.index(name)] for name in new]
+        with bfloat16_convolutions(settings.bfloat16):
+            move = (
+                store.read_move(folder)
+                if known
+                else _chosen_move(folder, embed, new, each, settings.seed)
+            )
+            if move and move.step:
+                moved = (embed(own, move.affine)["embeddings"] for own in each)
+                move.classes.extend(own.astype(np.float16) for own in moved)
+        store.write_summary(folder, known | digests, move, settings.seed)
+
+
+def _chosen_move(
+    folder: Path, embed: Embedder, names: list[str], classes: list[np.ndarray], seed: int
+) -> store.Move:
+    """Classes that come later keep it, since the bank holds too few of the earlier pictures."""
+    affines = np.stack([store.read_component(folder, name).affine for name in names])
+    step = choose_step(embed, affines, [own[:: -(-len(own) // PICTURES)] for own in classes], seed)
+    return store.Move(step, moved_affine(embed.backbone.affine(), affines, step), [])

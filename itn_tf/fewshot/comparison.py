@@ -121,7 +121,8 @@ class Comparison:
         """Runs a method on the episodes, unless the folder has its result."""
         path, settings = self._path("results", method, shots), self.settings
         if not path.exists():
-            tried, started = self._rates(parse_method(method.family), shots), time.monotonic()
+            tried = {} if method.is_frozen else self._rates(parse_method(method.family), shots)
+            started = time.monotonic()
             learning = settings.learning.having(
                 **{"learning_rate": best_rate(tried)} if tried else {}
             )

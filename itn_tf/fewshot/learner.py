@@ -22,6 +22,7 @@ from itn_tf.interpolation.selection import rank_components
 
 _SCOPES = {"max": "bn", "sgm": "full", "l2": "full"}
 _TEMPERING_PICTURES = 32
+_USUAL_STEP = 0.9  # For a bank that was built without validation.
 # The paper's selection by threshold: the accuracy to pass, and how many components it takes.
 _THRESHOLD, _FEWEST, _MOST = 0.75, 3, 10
 
@@ -60,6 +61,8 @@ class Learner:
         pictures, name = of or self.pictures, learned.head.reads
         if learned.affine is None:
             return learned.scale * learned.head.logits(pictures.readout(name, rows))
+        if learned.affine is self.bank.moved.affine:
+            return learned.scale * learned.head.logits(pictures.moved(rows))
         readouts = self.embed(pictures.images[rows], learned.affine, learned.kernels)
         return learned.scale * learned.head.logits(readouts[name])
 
@@ -87,28 +90,42 @@ class Learner:
         """PLDA; with `moves`, on a ComBN of the template and the components that needs no descent.
 
         Its `shared` weight carries the template to the bank's domain. Its `reach` goes to the
-        bank's classes that are most like the new ones.
+        bank's classes that are most like the new ones. Neither is used by default where the
+        bank's validation found no gain.
         """
-        bank, plda, affine = self.bank, self.bank.plda, None
+        bank, shared, reach = self.bank, 0.0, 0.0
+        origin, alpha = bank.unmoved, np.zeros(len(bank.names), np.float32)
+        if moves and (moves.shared is not None or bank.step is None):
+            shared, reach = _USUAL_STEP if moves.shared is None else moves.shared, moves.reach
+        elif moves and bank.step:
+            origin, reach, alpha = bank.moved, moves.reach, alpha + bank.step / len(alpha)
         # The bank's classes describe "the rest" better than a few pictures of it do.
         own = support.labels < len(support.own_labels())
         rows, names = support.rows[own], tuple(map(str, support.own_labels()))
         pictures = Labelled(self.pictures.images[rows], support.labels[own], names)
-        embeddings = self.pictures.readout("embeddings", rows)
-        alpha = np.zeros(len(bank.names), np.float32)
-        if moves and (moves.reach or moves.shared):
+        plda, affine = origin.plda, origin.affine
+        embeddings = (
+            self.pictures.readout("embeddings", rows)
+            if affine is None
+            else self.pictures.moved(rows)
+        )
+        if moves and (reach or shared):
             counts, means = ClassStatistics().with_pictures(pictures, embeddings[None]).moments()
             new, anything = (plda.given(plda.project(means), n) for n in (counts, 0 * counts))
-            evidence = new.log_densities(bank.means) - anything.log_densities(bank.means)
-            nearest = np.argsort(-evidence, 0)[: moves.components]
-            np.add.at(alpha, nearest.ravel(), moves.reach / nearest.size)
-            alpha += moves.shared / len(alpha)
-            affine = (1 - alpha.sum()) * self._tuner.affine + np.tensordot(alpha, bank.affines, 1)
-            # The statistics follow the move to first order: their mean shifts, their shape stays.
+            evidence = new.log_densities(origin.means) - anything.log_densities(origin.means)
+            nearest = np.argsort(-evidence, 0)[: moves.components].ravel()
+            more = np.bincount(nearest, None, len(alpha)) * reach / len(nearest) + shared / len(
+                alpha
+            )
+            start, alpha = self._tuner.affine, alpha + more
+            affine = (start if affine is None else affine) + np.tensordot(
+                more, bank.affines - start, 1
+            )
+            # The statistics follow this move to first order: their mean shifts, their shape stays.
             plda = replace(plda, projection=plda.projection.copy())
-            plda.projection[-1] -= alpha @ bank.drifts @ plda.projection[:-1]
+            plda.projection[-1] -= more @ bank.drifts @ plda.projection[:-1]
             embeddings = self.embed(pictures.images, affine)["embeddings"]
-        expected = bank.calibration.at(pictures.counts())
+        expected = origin.calibration.at(pictures.counts())
         if support.against_rest:
             head = plda.given(plda.project(embeddings.mean(0)[None]), np.array([len(rows), 0]))
             head.weights[-1, 0] += expected.rest_bias / (scale := float(expected.rest_scale))
@@ -126,9 +143,8 @@ class Learner:
             heads = np.stack([bank.heads[own].mean(0) for own in chosen], 1)
             task = task._replace(head=np.pad(heads, [(0, 0), (0, int(support.against_rest))]))
         scope, rate = _SCOPES.get(method.family, method.family), settings.learning_rate
-        tuned = self._tuner(
-            task, scope, rate or RATES[method.family], settings.steps_of(method), settings.seed
-        )
+        rate = 0.0 if method.is_frozen else rate or RATES[method.family]
+        tuned = self._tuner(task, scope, rate, settings.steps_of(method), settings.seed)
         if not chosen:
             return Learned(*tuned)
         # The one mixture of the components that comes closest to the result, over all layers.

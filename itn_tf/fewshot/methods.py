@@ -1,7 +1,7 @@
 """The names of few-shot methods, such as `default`, `full` and `combn:accuracy:5`."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from itn_tf.errors import UserError
 
@@ -9,6 +9,7 @@ from itn_tf.errors import UserError
 RATES = {"last": 0.01, "full": 9e-5, "bn": 0.009, "combn": 0.001, "pcbn": 0.001}
 RATES |= {"max": 0.01, "sgm": RATES["full"], "l2": RATES["full"]}
 FAMILIES = ("default", "plda", "centroid", "single", *RATES)
+FROZEN = ":frozen"
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Method:
     selection: str = "loss"
     count: int = 0  # 0 leaves it to `--components`.
     selection_shots: int = 0  # Selects by this many pictures of each class, not by the support.
+    is_frozen: bool = False  # The control: the mixtures stay at their start, and the head learns.
 
     @property
     def is_oracle(self) -> bool:
@@ -30,7 +32,7 @@ class Method:
     @property
     def has_tuned_rate(self) -> bool:
         """Max is left out: it learns as a component does."""
-        return self.family in RATES and self.family != "max"
+        return self.family in RATES and self.family != "max" and not self.is_frozen
 
     @property
     def is_slow(self) -> bool:
@@ -40,6 +42,8 @@ class Method:
 
 def parse_method(name: str) -> Method:
     family, _, selection = name.partition(":")
+    if family in ("combn", "pcbn") and name.endswith(FROZEN):
+        return replace(parse_method(name.removesuffix(FROZEN)), name=name, is_frozen=True)
     if family in FAMILIES and not selection:
         return Method(name, family, count=int(family == "single"))
     if family in ("combn", "pcbn"):
@@ -49,5 +53,6 @@ def parse_method(name: str) -> Method:
             return Method(name, family, match[1], int(match[3]), int(match[2] or 0))
     raise UserError(
         f"There is no method {name}. Choose from {', '.join(FAMILIES)}; "
-        "combn and pcbn may take a colon and loss:M, loss@N:M, accuracy:M, threshold or all."
+        "combn and pcbn may take a colon and loss:M, loss@N:M, accuracy:M, threshold or all; "
+        "and then :frozen."
     )

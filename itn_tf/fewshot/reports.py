@@ -46,11 +46,17 @@ def adaptation_report(
 
 def _components(settings: AdaptSettings, bank: Bank, weights: Mapping[str, float]) -> Section:
     if not weights:
-        return Section("Components", "This method uses none.")
+        is_vetoed = settings.method == "default" and bank.step == 0
+        return Section(
+            "Components",
+            "The bank's validation found no gain from them."
+            if is_vetoed
+            else "This method uses none.",
+        )
     names = sorted(weights, key=lambda name: -abs(weights[name]))
     text = "Each layer has its own weights; these are the one set that comes closest to them all."
     if settings.method == "default":
-        base = settings.learning.shared / len(bank.names)
+        base = min(weights.get(name, 0) for name in bank.names)
         names = [name for name in names if weights[name] > base + 1e-6]
         text = f"These are the most like the new classes. Each other component weighs {base:.3f}."
     table: list[list[Any]] = [["Component", "Weight", ""]]

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import stats
 
-from itn_tf.fewshot.methods import parse_method
+from itn_tf.fewshot.methods import FROZEN, parse_method
 
-BASELINES = ("full", "plda")
+BASELINES = ("full", "plda", "frozen")  # The last is a method's own control.
 
 
 class Result(NamedTuple):
@@ -49,7 +49,9 @@ def summarise(results: Sequence[Result]) -> list[dict[str, Any]]:
             "validation": result.validation,
         }
         for baseline in BASELINES:
-            other = accuracies.get((baseline, result.shots))
+            other = accuracies.get(
+                (result.method + FROZEN if baseline == "frozen" else baseline, result.shots)
+            )
             if other is not None and baseline != result.method:
                 row[f"over_{baseline}"] = mean_and_interval(own[: len(other)] - other[: len(own)])
         rows.append(row)

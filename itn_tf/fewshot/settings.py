@@ -48,7 +48,11 @@ class LearnSettings(Settings):
         None, "Select only components more accurate than this; auto is 0.75 for :threshold.", most=1
     )
     reach: float = setting(0.1, "The default method's weight on the nearest components.", most=1)
-    shared: float = setting(0.9, "Its weight on the mean of all components.", most=1)
+    shared: float | None = setting(
+        None,
+        "Its weight on the mean of all components; auto is what the bank's validation chose.",
+        most=3,
+    )
     steps: int = setting(20, "Steps of bn, combn and pcbn.", least=1)
     full_steps: int = setting(60, "Steps of last, full, sgm, l2 and max.", least=1)
     learning_rate: float = setting(0.0, "Adam's rate for those methods; 0 gives each its own.")

@@ -33,6 +33,13 @@ class Pictures:
         """The template's `features` or `embeddings`."""
         return self._recall(name, rows, self.bank.embed)
 
+    def moved(self, rows: np.ndarray) -> np.ndarray:
+        """The embeddings under the bank's `moved` origin."""
+        affine = self.bank.moved.affine
+        return self._recall(
+            "moved", rows, lambda x: {"moved": self.bank.embed(x, affine)["embeddings"]}
+        )
+
     def scores(self, rows: np.ndarray) -> np.ndarray:
         """`[N, J]`: each component's logit for its own class."""
 

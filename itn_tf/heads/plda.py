@@ -15,20 +15,23 @@ import scipy.linalg
 from itn_tf.heads.calibration import calibrate
 from itn_tf.heads.linear import Head, dense
 from itn_tf.heads.statistics import ClassStatistics
+from itn_tf.heads.whitened_means import principal_axes
 
 # Chosen on validation classes. Means estimated from a few classes overstate their own spread.
 _LEAST_SHRINKAGE = 0.1
 _PRIOR_CLASSES = 5
 _SPREAD = 0.7
+# Larger embeddings are reduced to their principal components, since the work grows as E³.
+_MOST_SIZE, _REDUCED_SIZE = 2048, 1024
 
 
 @dataclass(frozen=True)
 class PLDA(Head):
     """A prior over classes and, once it is `given` some, a head that is linear in z and z²."""
 
-    projection: np.ndarray  # [E + 1, E]
-    between: np.ndarray  # b, [E]
-    weights: np.ndarray = field(default_factory=lambda: np.zeros(0))  # [2·E + 1, K]
+    projection: np.ndarray  # [E + 1, R]
+    between: np.ndarray  # b, [R]
+    weights: np.ndarray = field(default_factory=lambda: np.zeros(0))  # [2·R + 1, K]
 
     def project(self, embeddings: Any) -> Any:
         return dense(embeddings, self.projection)
@@ -41,7 +44,7 @@ class PLDA(Head):
         return dense(ops.concatenate([points, points**2], 1), self.weights)
 
     def given(self, means: np.ndarray, counts: np.ndarray) -> Self:
-        """With classes whose projected pictures have these `[K, E]` means and `[K]` numbers."""
+        """With classes whose projected pictures have these `[K, R]` means and `[K]` numbers."""
         doubt = self.between / (1 + counts[:, None] * self.between)
         centres, variances = counts[:, None] * doubt * means, 1 + doubt
         bias = -(centres**2 / variances + np.log(variances)).sum(1) / 2
@@ -68,7 +71,11 @@ def fit_plda(classes: Sequence[np.ndarray]) -> PLDA:
     centre, scale = means.mean(0), everything.std(0)
     scale += 0.1 * scale.mean() + 1e-6  # A channel that hardly ever fires must not be magnified.
     residuals = (everything - np.repeat(means, [len(c) for c in classes], 0)) / scale
-    offsets = (means - centre) / scale
+    offsets, basis = (means - centre) / scale, np.eye(size) if size <= _MOST_SIZE else None
+    if basis is None:
+        standard = ((everything - centre) / scale).astype(np.float32)
+        basis = principal_axes(standard, size := min(count, _REDUCED_SIZE))[1].T
+        residuals, offsets = residuals @ basis, offsets @ basis
     freedom = max(1, count - len(classes))
     within = residuals.T @ residuals / freedom + 1e-4 * np.eye(size)
     between = offsets.T @ offsets / len(classes)
@@ -80,6 +87,6 @@ def fit_plda(classes: Sequence[np.ndarray]) -> PLDA:
     within += shrinkage * (np.eye(size) * np.trace(within) / size - within)
 
     spread, axes = scipy.linalg.eigh(between, within)
-    kernel = axes / scale[:, None]
+    kernel = basis @ axes / scale[:, None]
     projection = np.vstack([kernel, -centre @ kernel])
     return PLDA(projection.astype(np.float32), _SPREAD * np.maximum(spread, 0).astype(np.float32))

@@ -1,6 +1,8 @@
 """The LiteRT (TensorFlow Lite) format, and its interpreter."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +14,8 @@ from itn_tf.serving.manifest import METADATA, Manifest, Runtime
 
 if TYPE_CHECKING:
     from itn_tf.serving.graph import Graph
+
+_MOST_INTERPRETERS, _SHARED_FROM = 4, 2**16  # Each packs its own weights; values in a batch.
 
 
 def convert(graph: "Graph", precision: str) -> bytes:
@@ -31,13 +35,26 @@ def convert(graph: "Graph", precision: str) -> bytes:
 
 
 def load(path: Path) -> tuple[Manifest, Runtime]:
-    interpreter = Interpreter(model_content=(contents := path.read_bytes()), num_threads=_cores())
-    model, signature = schema.Model.GetRootAs(contents), interpreter.get_signature_runner()
-    entries = {
-        x.Name().decode(): x.Buffer() for x in map(model.Metadata, range(model.MetadataLength()))
-    }
-    text = model.Buffers(entries[METADATA]).DataAsNumpy().tobytes()
-    return Manifest.from_json(text, path), lambda images: signature(images=images)
+    model = schema.Model.GetRootAs(contents := path.read_bytes())
+    entries = map(model.Metadata, range(model.MetadataLength()))
+    place = {entry.Name().decode(): entry.Buffer() for entry in entries}[METADATA]
+    manifest = Manifest.from_json(model.Buffers(place).DataAsNumpy().tobytes(), path)
+    cores, pool = _cores(), ThreadPoolExecutor()
+
+    @cache
+    def runner(number: int, threads: int) -> Any:
+        return Interpreter(model_content=contents, num_threads=threads).get_signature_runner()
+
+    def answers(images: np.ndarray) -> dict[str, Any]:
+        """Cores that each take their own pictures are a third faster than cores that share one."""
+        count = min(cores, len(images), _MOST_INTERPRETERS, 1 + images.size // _SHARED_FROM)
+        if count <= 1:
+            return dict(runner(0, cores)(images=images))
+        runners = [runner(number, cores // count) for number in range(count)]
+        found = list(pool.map(lambda run, x: run(images=x), runners, np.array_split(images, count)))
+        return {name: np.concatenate([own[name] for own in found]) for name in found[0]}
+
+    return manifest, answers
 
 
 def _cores() -> int:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from itn_tf.backbones.catalog import ARCHITECTURES, architecture_of
+from itn_tf.data.dihedral import with_dihedral_classes
 from itn_tf.data.labelled import concatenate
 from itn_tf.data.reading import DATA_VERSION
 from itn_tf.data.settings import MAX_SIDE, parse_size
@@ -54,6 +55,9 @@ def prepare(settings: TrainSettings, output: Output | None = None) -> tuple[Trai
     data = load_dataset(source, settings.itn.seed, shape_for, version=version)
     if len(names := data.train.class_names) < 2:
         raise UserError(f"{source.data} has one class, {names[0]}. Give two or more.")
+    if settings.dihedral_classes:
+        parts: Any = {name: with_dihedral_classes(own) for name, own in data.splits().items()}
+        data, names = data._replace(**parts), parts["train"].class_names
     class_frequencies(settings.class_frequencies, names, data.train.counts())
     if not settings.compares:
         settings = settings.filled(len(data.train), is_large(data.train.shape))

@@ -13,6 +13,7 @@ from itn_tf.evaluation.summary import candidate_table, stability_line, winner
 from itn_tf.introspection.model import ITN
 from itn_tf.introspection.negatives import Source
 from itn_tf.runs.report import Report, Section, curves_png, small_grid_png
+from itn_tf.training.networks import short_name
 from itn_tf.training.settings import TrainSettings
 from itn_tf.warps.claims import NOUNS, claims
 from itn_tf.warps.policy import WarpPolicy
@@ -38,11 +39,9 @@ def training_report(
 ) -> Report:
     height, width, _ = train.shape
     size = f"{len(train):,} images of {len(train.class_names)} classes at {height}×{width} pixels"
-    summary = f"Trained on {size} in {metrics['train_seconds']:,.0f} seconds. "
-    summary += stability_line(metrics["stability"])
-    title = (
-        winner(metrics) if settings.compares else f"{settings.itn.method} with {settings.backbone}"
-    )
+    summary = f"Trained on {size}. {stability_line(metrics['stability'])}"
+    method = settings.itn.method if metrics["steps"] else "whitened means"
+    title = winner(metrics) if settings.compares else f"{short_name(settings.backbone)}: {method}"
     return Report(title, summary, sections)
 
 

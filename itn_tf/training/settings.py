@@ -53,6 +53,9 @@ class TrainSettings(Settings):
         "How common the classes are where the model will be used: equal, training, or "
         "NAME:WEIGHT for each class whose weight is not 1.",
     )
+    dihedral_classes: bool = setting(
+        False, "For a bank's template: each quarter turn and mirror image of a class is another."
+    )
     dry_run: bool = setting(False, "Only say what is understood of the pictures.")
     backbone: str = setting(
         "auto",

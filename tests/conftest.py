@@ -15,9 +15,11 @@ import_tensorflow_quietly()
 import numpy as np  # noqa: E402
 import pytest  # noqa: E402
 import tensorflow as tf  # noqa: E402
+from safetensors.numpy import save_file  # noqa: E402
 
 import itn_tf  # noqa: E402
 from itn_tf.data.sources import SAMPLE  # noqa: E402
+from tests.helpers import random_dinov2, write_digits  # noqa: E402
 
 tf.config.set_visible_devices([], "GPU")
 tf.config.set_logical_device_configuration(
@@ -55,6 +57,19 @@ def bank(trained_run, digits, tmp_path_factory):
     np.savez(folder / "d.npz", x_train=digits["x_train"][rows], y_train=digits["y_train"][rows])
     flags = {"template": trained_run, "data": folder / "d.npz", "per_class": 32}
     return itn_tf.build_bank(out=folder / "bank", **flags)
+
+
+@pytest.fixture(scope="session")
+def frozen_run(digits, tmp_path_factory):
+    """A run on a tiny random transformer, its folder of three digits, and its flags."""
+    folder = tmp_path_factory.mktemp("frozen")
+    save_file(random_dinov2(np.zeros((28, 28, 3)))[0], folder / "w.safetensors")
+    for split, count in {"train": 20, "test": 30}.items():
+        write_digits(folder / "data" / split, digits, split, dict.fromkeys((0, 1, 7), count))
+    flags = {"backbone": folder / "w.safetensors", "train_layers": "none", "image_size": "28"}
+    flags |= {"warp": "none", "bfloat16": False}
+    itn_tf.train_classifier(data=folder / "data", out=folder / "run", **flags)
+    return folder / "run", folder / "data", flags
 
 
 def pytest_collection_modifyitems(items):

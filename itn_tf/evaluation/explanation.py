@@ -1,6 +1,7 @@
 """Draws why a run answers as it does: the evidence in a picture, and its nearest training ones."""
 
 import re
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from PIL import Image, ImageDraw, ImageFont
 from itn_tf.data.pictures import picture_shape
 from itn_tf.errors import printable
 from itn_tf.evaluation.heat_maps import HeatMaps, overlaid, peak
-from itn_tf.evaluation.opened_run import OpenedRun
+from itn_tf.evaluation.opened_run import OpenedRun, directions
 from itn_tf.files import digest, replacing, write_json
 from itn_tf.runs.folder import FolderFormat, Output
 from itn_tf.runs.pictures import RunPictures
@@ -34,8 +35,12 @@ def explain_images(model: str | Path, paths: Paths, out: str | Path) -> list[dic
     output, files = Output(EXPLANATION, str(out), sources=map(str, given)), files_at(given)
     run, found = OpenedRun(model, "--explain"), []
     known, heat_maps = run.statistics.pictures(), HeatMaps(run.classifier)
-    points, stored = run.directions(known.points), RunPictures(model, run.classifier)
+    points, stored = directions(run.statistics, known.points), RunPictures(model, run.classifier)
     names, classes = known.column("name", [""]), run.classifier.class_names
+    if not len(names):
+        print(
+            f"{model} is of 0.1.0, and knows no single training picture to show.", file=sys.stderr
+        )
     with output.claim({}):
         for batch in run.batches(files):
             likeness = batch.directions @ points.T

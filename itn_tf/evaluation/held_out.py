@@ -45,9 +45,10 @@ class Answers(NamedTuple):
 
     def noted_in(self, statistics: ClassStatistics) -> ClassStatistics:
         answer = np.array(statistics.class_names)[self.logits.argmax(1)]
-        digests, folds = self.pictures.rows["digest"], statistics.fold_numbers + 1
+        digests, folds = self.pictures.rows["digest"], statistics.fold_numbers
         # Pictures keep their folds, so that an edit's gains and losses are not the luck of a deal.
-        statistics = statistics.noting(statistics.rows["digest"], fold=folds * (folds <= FOLDS))
+        dealt = (folds >= 0) & (folds < FOLDS)
+        statistics = statistics.noting(statistics.rows["digest"][dealt], fold=folds[dealt] + 1)
         return statistics.noting(digests, answer=answer, sureness=log_odds(self.logits))
 
 

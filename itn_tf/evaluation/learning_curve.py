@@ -16,7 +16,7 @@ _SHARES = (0.125, 0.25, 0.5, 1.0)
 
 def learning_curve(classifier: Classifier, statistics: ClassStatistics) -> list[dict[str, Any]]:
     """Of the weightiest head that can be fitted again, on a share of each class's groups."""
-    if not len(statistics.queries.rows) or np.any(statistics.own().rows["digest"] == 0):
+    if not len(statistics.queries.rows) or statistics.has_sums:
         return []
     spans, members = classifier.backbone.spans(), classifier.head.members()[1:]
     members.sort(key=lambda member: -member.scale / member.head.usual_scale)

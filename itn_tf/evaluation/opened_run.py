@@ -13,6 +13,7 @@ from itn_tf.data.pictures import PictureReader
 from itn_tf.data.pixels import conformer
 from itn_tf.errors import UserError
 from itn_tf.heads.critic import unit
+from itn_tf.heads.statistics import ClassStatistics
 from itn_tf.runs.run import RUN, load_run
 
 _BATCH = 32
@@ -26,7 +27,15 @@ class Batch(NamedTuple):
     directions: np.ndarray
 
 
+def directions(statistics: ClassStatistics, embeddings: np.ndarray) -> np.ndarray:
+    """Unit vectors in the space of the whitened means, where likeness is a dot product."""
+    means = statistics.means
+    return np.asarray(unit(means.whitened((embeddings - means.centre) / means.deviation)))
+
+
 class OpenedRun:
+    """For the option `flag`, which a mere export is not enough for."""
+
     def __init__(self, run: str | Path, flag: str) -> None:
         if not RUN.holds(run):
             raise UserError(
@@ -34,11 +43,6 @@ class OpenedRun:
             )
         self.classifier, self.statistics = load_run(run)
         self.reader = PictureReader(self.classifier.levels)
-
-    def directions(self, embeddings: np.ndarray) -> np.ndarray:
-        """Unit vectors in the space of the whitened means, where likeness is a dot product."""
-        means = self.statistics.means
-        return np.asarray(unit(means.whitened((embeddings - means.centre) / means.deviation)))
 
     def batches(self, files: Sequence[Path]) -> Iterator[Batch]:
         own, shape = self.classifier, self.classifier.image_shape
@@ -50,5 +54,5 @@ class OpenedRun:
                 images,
                 np.array([mark(picture.miniature) for _, picture in batch], np.uint64),
                 tf.nn.softmax(own.head(readouts)[0]).numpy(),
-                self.directions(readouts["embeddings"]),
+                directions(self.statistics, readouts["embeddings"]),
             )

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from itn_tf.evaluation.opened_run import OpenedRun
+from itn_tf.evaluation.opened_run import OpenedRun, directions
 from itn_tf.serving.prediction import Paths, files_at
 
 _POOL = 2000  # The least sure pictures, among which it chooses.
@@ -27,7 +27,7 @@ def queue_images(model: str | Path, paths: Paths, count: int) -> Iterator[Path]:
         pool = sorted(pool, key=lambda own: -own[0])[:most]
     if pool:
         weights, files, points = zip(*pool, strict=True)
-        known = run.directions(run.statistics.pictures().points)
+        known = directions(run.statistics, run.statistics.pictures().points)
         yield from (files[i] for i in covering(np.stack(points), np.array(weights), known, count))
     run.reader.report_broken()
 

@@ -24,7 +24,7 @@ from itn_tf.fewshot.editing import Editor
 from itn_tf.fewshot.learner import Learner
 from itn_tf.fewshot.methods import parse_method
 from itn_tf.fewshot.reports import adaptation_report
-from itn_tf.fewshot.settings import AdaptSettings
+from itn_tf.fewshot.settings import AdaptSettings, for_bank
 from itn_tf.fewshot.support import Pictures, Support
 from itn_tf.heads.classifier import Classifier
 from itn_tf.heads.familiarity import lead
@@ -46,6 +46,7 @@ def adapt_classifier(**flags: Any) -> Metrics:
     settings = with_absolute_paths(AdaptSettings.create(**flags))
     output = Output(RUN, settings.out, sources=(settings.support, settings.test_data))
     bank = Bank(settings.bank) if settings.bank else None
+    settings = for_bank(settings, bank.step if bank else None)
     old, statistics = load_run(settings.model) if settings.model else (None, ClassStatistics())
     if old and len(statistics.class_names) != len(old.class_names):
         raise UserError(

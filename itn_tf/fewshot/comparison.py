@@ -16,7 +16,7 @@ from itn_tf.fewshot.learner import Learner
 from itn_tf.fewshot.methods import RATES, Method, parse_method
 from itn_tf.fewshot.reports import comparison_report
 from itn_tf.fewshot.results import Result, summarise
-from itn_tf.fewshot.settings import BankTuneSettings, EpisodeSettings, LearnSettings
+from itn_tf.fewshot.settings import BankTuneSettings, EpisodeSettings, LearnSettings, for_bank
 from itn_tf.fewshot.support import Pictures
 from itn_tf.fewshot.templates import run_backbone
 from itn_tf.files import read_json, write_json
@@ -36,7 +36,8 @@ def compare_methods(**flags: Any) -> list[dict[str, Any]]:
     """Does what `python -m itn_tf.episodes` does; returns a row for each method and shots."""
     settings = EpisodeSettings.create(**flags)
     output = Output(EPISODES, settings.out, sources=[settings.data])
-    comparison = Comparison(settings, output)
+    settings = for_bank(settings, (bank := Bank(settings.bank)).step)
+    comparison = Comparison(settings, bank, output)
 
     def work() -> tuple[Metrics, Report]:
         methods, classes = map(parse_method, settings.methods), comparison.classes
@@ -51,11 +52,12 @@ def tune_adaptation(**flags: Any) -> list[dict[str, Any]]:
     """Does what `python -m itn_tf.tune --bank` does, and returns the trials, best first."""
     settings = BankTuneSettings.create(**flags)
     output = Output(TUNING, settings.out, sources=[settings.data])
+    settings = for_bank(settings, (bank := Bank(settings.bank)).step)
     method = parse_method(settings.method)
     shared = {field.name for field in EpisodeSettings.declared()}
     own = {name: value for name, value in settings.flat().items() if name in shared}
     own["measure_on"] = split = "validation" if settings.validation_classes else "test"
-    comparison = Comparison(EpisodeSettings.create(**own), output)
+    comparison = Comparison(EpisodeSettings.create(**own), bank, output)
 
     def trial(chosen: dict[str, Any], budget: float, _: Path) -> float:
         count, learning = max(1, round(budget * settings.episodes)), settings.learning
@@ -64,8 +66,8 @@ def tune_adaptation(**flags: Any) -> list[dict[str, Any]]:
         )
 
     def flagfile(chosen: dict[str, Any]) -> str:
-        bank, learning = Path(settings.bank).expanduser().absolute(), settings.learning
-        return f"--bank={bank}\n--method={method.name}\n{learning.having(**chosen).flagfile()}"
+        path, learning = bank.folder.absolute(), settings.learning
+        return f"--bank={path}\n--method={method.name}\n{learning.having(**chosen).flagfile()}"
 
     identity = comparison.identity | settings.flat(locations=False)
     return search(settings, settings.ranges(), trial, flagfile, output, identity)
@@ -74,9 +76,9 @@ def tune_adaptation(**flags: Any) -> list[dict[str, Any]]:
 class Comparison:
     """The classes, pictures and episodes that all methods share."""
 
-    def __init__(self, settings: EpisodeSettings, output: Output) -> None:
+    def __init__(self, settings: EpisodeSettings, bank: Bank, output: Output) -> None:
         self.settings, self.folder = settings, output.path
-        bank, seed = Bank(settings.bank), settings.learning.seed
+        seed = settings.learning.seed
         source = DataSettings(data=settings.data, validation=0, resize=bank.resize)
         data = load_dataset(
             source,

@@ -1,4 +1,4 @@
-"""Edits a run's statistics, and fits all that can be fitted again. The network stays as it is."""
+"""Edits the classes and the pictures of a run's statistics. The network stays as it is."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -11,21 +11,23 @@ from itn_tf.data.copies import exposed_alike, find_copies
 from itn_tf.data.labelled import Labelled
 from itn_tf.data.learned import records
 from itn_tf.errors import UserError
-from itn_tf.evaluation.held_out import Answers, Fitted, measure
-from itn_tf.evaluation.shift import shift
-from itn_tf.heads.calibration import calibrate
+from itn_tf.evaluation.held_out import Fitted
+from itn_tf.fewshot.restacking import KeptHeads, restacked
 from itn_tf.heads.classifier import Classifier
-from itn_tf.heads.layer import Edits, Member, completed
+from itn_tf.heads.layer import Member
 from itn_tf.heads.patch import Patch
 from itn_tf.heads.plda import PLDA
 from itn_tf.heads.refitting import POOLED_HEADS, Voter, pooled_voter, voter_of
-from itn_tf.heads.stacking import Stack, cross_validated, fit_stack
-from itn_tf.heads.statistics import FOLDS, ClassStatistics
-from itn_tf.heads.whitened_means import USUAL_SCALE, WhitenedMeans
+from itn_tf.heads.statistics import ClassStatistics
+from itn_tf.heads.whitened_means import WhitenedMeans
 from itn_tf.warps.policy import WarpPolicy
 
-_MOST_VIEWS, _ALL_VIEWS, _KEPT = 6, 300, "kept"
+_MOST_VIEWS, _ALL_VIEWS = 6, 300
 _GONE = " "  # The answer of a class that is removed. No class has this name.
+_ONLY_SUMS = (
+    "A run of 0.1.0 keeps only a sum of each class, so the pictures that it learned from cannot be "
+    "relabelled, suspected or shown. Train anew for that."
+)
 
 
 class Editor:
@@ -45,19 +47,19 @@ class Editor:
         self.columns, self.bias = [[*own] for own in edits.columns], old.head.bias.numpy()
         if not old.head.is_edited:  # The prior is added anew, for all heads together.
             self.bias -= np.log(statistics.frequencies[: len(self.bias)])
-        # Version 1 stored one sum for each class.
-        self.has_sums = bool(np.any(statistics.own().rows["digest"] == 0))
         self._was_taught, self._known, self._said = False, len(old.class_names), [*old.class_names]
 
     def rename(self, fates: Mapping[str, str], names: Sequence[str]) -> None:
         """Classes go on under their `fates`, or are removed; `names` are all of them afterwards."""
         statistics, merged = self.statistics, dict[str, list[int]]()
+        later = statistics.class_names[len(self.columns) :]  # The kept heads do not know these.
         for name, own in zip(statistics.class_names, self.columns, strict=False):
             if name in fates:
                 merged.setdefault(fates[name], []).extend(own)
         self.columns, self._known = [*merged.values()], len(set(fates.values()))
         self._said = [fates.get(name, _GONE) for name in statistics.class_names]
         self.kept *= len(merged) > 1
+        self._was_taught = any(fates.get(name) in merged for name in later)
         policy = WarpPolicy.from_json(statistics.ranges)
         alone = {old: new for old, new in fates.items() if [*fates.values()].count(new) == 1}
         limits = tuple((alone[name], own) for name, own in policy.classes if name in alone)
@@ -71,14 +73,15 @@ class Editor:
     def add(self, pictures: Labelled, seed: int) -> dict[str, Any]:
         """Takes pictures whose labels number the classes. Returns what they were to the run."""
         statistics, names = self.statistics, self.statistics.class_names
-        if self.has_sums and (summed := np.isin(pictures.marks(), statistics.learned)).any():
-            summed &= ~np.isin(pictures.marks(), statistics.rows["digest"])
-            self.notes += [
-                f"A run of 0.1.0 has only a sum for each class, so {summed.sum()} pictures that it "
-                "learned from are not added again, and keep their labels. Train anew to change "
-                "those."
-            ] * bool(summed.any())
+        if statistics.has_sums:
+            summed = np.isin(
+                pictures.marks(), np.setdiff1d(statistics.learned, statistics.rows["digest"])
+            )
             pictures = pictures[~summed]
+            self.notes.append(
+                _ONLY_SUMS
+                + f" {summed.sum()} of them were given again, and left out." * bool(summed.any())
+            )
         pictures = pictures[np.sort(np.unique(pictures.marks(), return_index=True)[1])]
         if not len(pictures):
             return {"added": 0, "known": 0, "relabelled": []}
@@ -86,7 +89,7 @@ class Editor:
         twins, groups = _twins(before, pictures)
         was = np.r_[before.rows["label"], -1][twins]
         pictures, moved = replace(pictures, group_ids=groups), (was >= 0) & (was != pictures.labels)
-        self._was_taught = bool(np.any(pictures.labels < len(self.columns)))
+        self._was_taught |= bool(np.any(pictures.labels < len(self.columns)))
 
         reads = {"embeddings", *self.old.head.reads()}
         embed = Embedder(self.old.backbone, sorted(reads))
@@ -129,72 +132,29 @@ class Editor:
         return np.asarray(sum(own.scale * logits(own) for own in self.kept) + self.bias, "f")
 
     def fit(self) -> Fitted:
-        """Weighs the heads on the held-out pictures, as `train` does."""
-        statistics = self.statistics
-        counts, names = (
-            statistics.moments()[0][: len(statistics.class_names)],
-            statistics.class_names,
-        )
+        statistics, kept = self.statistics, self.kept
+        counts = statistics.moments()[0][: len(names := statistics.class_names)]
         if empty := [name for name, count in zip(names, counts, strict=True) if not count]:
             raise UserError(
                 f"No picture of {empty[0]} would be left. "
                 f"Add --remove={empty[0]}, or merge it by --rename."
             )
-        voters, queries = {str(n): x for n, x in enumerate(self._voters())}, statistics.queries
-        scale = calibrate(statistics.held_out_cosines, queries.rows["label"], USUAL_SCALE)
-        logits = {n: statistics.held_out(own.logits) for n, own in voters.items()}
-        if self.kept:
-            logits[_KEPT] = self._kept_logits(queries, scale * statistics.held_out_cosines)
-        expected = {_KEPT: 1.0} | {name: own.usual_scale for name, own in voters.items()}
-        needs = {_KEPT: (-1,)} | {name: own.sources for name, own in voters.items()}
-        held = Answers(logits[next(iter(logits))], queries).held
-
-        def choose(rows: np.ndarray) -> Stack:
-            some = {name: own[rows] for name, own in logits.items()}
-            return fit_stack(some, expected, held.subset(rows), counts, needs)
-
-        stack, prior = choose(np.arange(len(held.labels))), np.log(statistics.frequencies)
-        answers = Answers(
-            cross_validated(choose, logits, statistics.query_folds) + prior, queries
-        ).real()
-        heads = [
-            Member(own.fit(statistics), stack.scales.get(n, 0), own.sources)
-            for n, own in voters.items()
-        ]
-        own: dict[str, Any] = {"heads": heads, "bias": stack.bias + prior, "scale": scale}
-        if self.kept:
-            edits = Edits(
-                len(self.kept),
-                self.columns,
-                float(stack.scales.get(_KEPT, 0)),
-                own["bias"].tolist(),
-            )
-            own |= {"heads": [*self.kept, *heads], "bias": self.bias, "edits": edits}
-        elif len(heads) == 1 and heads[0].head is statistics.means:
-            own |= {"heads": (), "scale": heads[0].scale}
-        classifier = Classifier.of(self.old.backbone, statistics, self.old.resize, **own)
-        is_frozen = statistics.pictures().rows["is_query"].all() and not self.has_sums
-        metrics = measure(answers, 1 - 1 / FOLDS, shift(statistics) if is_frozen else 0.0)
-        metrics["warnings"] += self.notes
-        return Fitted(classifier, statistics, answers, metrics)
+        old = KeptHeads(kept, self.columns, self.bias) if kept else None
+        fitted = restacked(self.old, statistics, self._voters(), old)
+        fitted.metrics["warnings"] += self.notes
+        return fitted
 
     def _voters(self) -> list[Voter]:
         """Beside the run's own: with more pictures, or other ones, another head may be the best."""
         kinds = {voter.kind for voter in self.voters}
         if PLDA in kinds or (self.kept and not self._was_taught):
             return self.voters
-        offered = POOLED_HEADS if (self.kept or kinds) and not self.has_sums else [WhitenedMeans]
+        offered = (
+            POOLED_HEADS
+            if (self.kept or kinds) and not self.statistics.has_sums
+            else [WhitenedMeans]
+        )
         return [*self.voters, *(pooled_voter(kind) for kind in offered if kind not in kinds)]
-
-    def _kept_logits(self, queries: ClassStatistics, means: np.ndarray) -> np.ndarray:
-        votes = queries.column("votes", self.bias[None])
-        found, is_known = completed(votes, self.columns, means), np.asarray(votes.any(1))
-        if np.any(~is_known & (queries.column("is_stand_in") == 0)):
-            self.notes.append(
-                "An older release made this run, and stored no held-out answers of its own head. "
-                "So the expected error is that of whitened means on its network."
-            )
-        return np.where(is_known[:, None], found, means)
 
 
 def _twins(known: ClassStatistics, pictures: Labelled) -> tuple[np.ndarray, np.ndarray]:

@@ -22,7 +22,6 @@ from itn_tf.interpolation.selection import rank_components
 
 _SCOPES = {"max": "bn", "sgm": "full", "l2": "full"}
 _TEMPERING_PICTURES = 32
-_USUAL_STEP = 0.9  # For a bank that was built without validation.
 # The paper's selection by threshold: the accuracy to pass, and how many components it takes.
 _THRESHOLD, _FEWEST, _MOST = 0.75, 3, 10
 
@@ -94,9 +93,9 @@ class Learner:
         bank's validation found no gain.
         """
         bank, shared, reach = self.bank, 0.0, 0.0
-        origin, alpha = bank.unmoved, np.zeros(len(bank.names), np.float32)
-        if moves and (moves.shared is not None or bank.step is None):
-            shared, reach = _USUAL_STEP if moves.shared is None else moves.shared, moves.reach
+        origin, alpha = bank.unmoved, np.zeros(len(bank.names))
+        if moves and moves.shared is not None:
+            shared, reach = moves.shared, moves.reach
         elif moves and bank.step:
             origin, reach, alpha = bank.moved, moves.reach, alpha + bank.step / len(alpha)
         # The bank's classes describe "the rest" better than a few pictures of it do.

@@ -1,5 +1,7 @@
 """The settings of `bank`, `adapt` and `episodes`."""
 
+from typing import TypeVar
+
 from itn_tf.data.settings import SOURCES, parse_size, resizing, showing_pictures
 from itn_tf.errors import UserError
 from itn_tf.fewshot.methods import RATES, Method, parse_method
@@ -13,6 +15,14 @@ from itn_tf.runs.settings import (
     strategies,
 )
 from itn_tf.settings import REQUIRED, Settings, setting
+
+S = TypeVar("S", bound=Settings)
+
+
+def for_bank(settings: S, step: float | None) -> S:
+    """A bank that has no validated `step` takes the weight that was usual when it was built."""
+    is_open = step is None and settings.flat()["shared"] is None
+    return settings.having(shared=0.9) if is_open else settings
 
 
 class BankSettings(Settings):

@@ -43,6 +43,7 @@ class Edits(NamedTuple):
 
     kept: int  # They are this many members, after the first.
     columns: Sequence[Sequence[int]]  # For each class that they know, their own classes in it.
+    scale: float  # It calibrates their sum.
     weight: float  # Of their vote, beside the members after them.
     bias: Sequence[float]  # [K]
 
@@ -125,17 +126,22 @@ class Heads(keras.Layer):
         return bool(json.loads(self._edits))
 
     def edits(self) -> Edits:
-        unedited = len(self.fields) - 1, [[i] for i in range(self.bias.shape[0])], 1.0, [0.0]
+        unedited = len(self.fields) - 1, [[i] for i in range(self.bias.shape[0])], 1.0, 1.0, [0.0]
         return Edits(*json.loads(self._edits) or unedited)
 
     def call(self, readouts: dict[str, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
-        members, (kept, columns, weight, bias) = self.members(tf.convert_to_tensor), self.edits()
+        members, (kept, columns, scale, weight, bias) = (
+            self.members(tf.convert_to_tensor),
+            self.edits(),
+        )
         inputs = [tf.concat([readouts[name] for name in member.reads()], -1) for member in members]
         raw = [member.head.logits(x, keras.ops) for member, x in zip(members, inputs, strict=True)]
         first, *others = (member.scale * own for member, own in zip(members, raw, strict=True))
         logits = (sum(others[:kept]) if kept else first[:, : len(columns)]) + self.bias
         if self.is_edited or first.shape[1] > len(columns):
-            logits = weight * completed(logits, columns, first, keras.ops) + np.array(bias, "f")
+            logits = weight * completed(scale * logits, columns, first, keras.ops) + np.array(
+                bias, "f"
+            )
             logits += sum(others[kept:])
         scores = familiarity_scores(members[0].head, inputs[0], raw[0], keras.ops)
         return logits, familiarity(scores, self.reference.value, keras.ops)

@@ -132,6 +132,11 @@ class ClassStatistics:
         is_real = (self.rows["digest"] > 0) & (self.column("is_stand_in") == 0)
         return self.subset(rows[is_real[rows]])
 
+    @property
+    def has_sums(self) -> bool:
+        """Whether some rows stand for many pictures, as in a run of format version 1."""
+        return bool(np.any((self.rows["label"] >= 0) & (self.rows["digest"] == 0)))
+
     def own(self, most: int | None = None) -> Self:
         """What the classes learn from, without the background. Of too many, each has a share."""
         rows = np.flatnonzero((self.rows["label"] >= 0) & (self.rows["weight"] > 0))

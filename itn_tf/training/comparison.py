@@ -97,7 +97,12 @@ def _final(race: Race, settings: TrainSettings) -> Fitted:
     answers = cross_validated(choose, logits, folds.numbers[scored]) + prior
     if trained := [c.name for c in served if isinstance(c, Trained) and c.settings.has_own_head]:
         votes = sum(stack.scales[name] * logits[name] for name in trained) + stack.bias
-        statistics = statistics.noting(train.marks()[scored], votes=np.float32(votes))
+        # Beside another trained network, only the fold that it has not seen can be used again.
+        is_alone = sum(isinstance(c, Trained) for c in served) == 1
+        usable = is_alone | (folds.numbers[scored] == 0)
+        statistics = statistics.noting(
+            train.marks()[scored][usable], votes=votes[usable].astype("f")
+        )
     statistics = statistics.naming(train).noting(train.marks(), fold=folds.numbers + 1)
     statistics = replace(statistics, ranges=policy.to_json(), frequencies=frequencies)
     answered = Answers(answers, statistics.subset(scored))

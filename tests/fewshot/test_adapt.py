@@ -14,7 +14,11 @@ from itn_tf import (
 )
 from itn_tf.data.inspection import describe
 from itn_tf.fewshot.episodes import EpisodeSampler
+from itn_tf.fewshot.learner import Learner
+from itn_tf.fewshot.methods import parse_method
 from itn_tf.fewshot.results import Result, summarise
+from itn_tf.fewshot.settings import LearnSettings
+from itn_tf.fewshot.support import Pictures, Support
 from tests.helpers import command, write_digits
 
 
@@ -43,7 +47,8 @@ def test_unequal_shots_end_in_a_plain_saved_model(bank, digits, tmp_path, method
     np.testing.assert_allclose(probabilities, classifier(digits["x_test"][rows]), atol=1e-4)
     kinds = {type(layer).__name__ for layer in classifier.backbone.layers}
     assert "FusedBatchNorm" in kinds and not kinds & {"ComBN", "PCBN"}
-    assert bool(metrics["components"]) == (method not in ("centroid", "full"))
+    # The template knows all ten digits, so the bank's validation finds no use for its components.
+    assert bank.step == 0 and bool(metrics["components"]) == method.startswith("pcbn")
     page = (run / "report.html").read_text()
     assert all(f"{weight:.3f}" in page for weight in metrics["components"].values())
 
@@ -55,6 +60,25 @@ def test_one_class_alone_is_told_from_anything_else(bank, digits, tmp_path, meth
     flags = {"bank": bank.folder, "support": support, "test_data": test, "method": method}
     assert adapt_classifier(out=tmp_path / "run", **flags)["test_error"] < 0.2
     assert {found.label for found in predict_images(tmp_path / "run", test)} == {"7", "other"}
+
+
+def test_frozen_mixtures_stay_at_their_start_and_a_stated_weight_is_obeyed(bank, digits):
+    rows = np.flatnonzero(digits["y_train"] > 7)[:8]
+    task, settings = (
+        Support(np.arange(8), digits["y_train"][rows] - 8, False),
+        LearnSettings(steps=3),
+    )
+    learner, chosen = (
+        Learner(Pictures(bank, digits["x_train"][rows])),
+        [np.array([0]), np.array([1])],
+    )
+    frozen, moved = (
+        learner.learn(parse_method(n), task, settings, chosen) for n in ("combn:frozen", "combn")
+    )
+    np.testing.assert_allclose(frozen.affine, bank.affines[:2].mean(0), atol=1e-6)
+    assert np.abs(moved.affine - frozen.affine).max() > 1e-3
+    shared = learner.learn(parse_method("default"), task, LearnSettings(shared=1.0, reach=0), [])
+    np.testing.assert_allclose(shared.affine, bank.affines.mean(0), atol=1e-5)
 
 
 def test_the_command_is_quiet_and_its_folder_is_its_own(bank, digits, tmp_path):
@@ -100,7 +124,7 @@ def test_gains_are_paired_over_shared_episodes():
 def test_every_method_runs_on_disjoint_classes_and_results_are_kept(bank, tmp_path):
     train_classifier(data="sample", out=tmp_path / "t", method="plain", steps=1, per_class=2)
     names = ["default", "plda", "centroid", "last", "full", "bn", "combn", "single", "max", "sgm"]
-    names += ["combn:loss@9:3", "combn:accuracy:3", "combn:threshold", "pcbn:all"]
+    names += ["combn:frozen", "combn:loss@9:3", "combn:accuracy:3", "combn:threshold", "pcbn:all"]
     flags = {
         "bank": bank.folder,
         "data": "sample",
@@ -114,6 +138,7 @@ def test_every_method_runs_on_disjoint_classes_and_results_are_kept(bank, tmp_pa
     assert all(rows[name]["accuracy"] > 0.6 for name in ("centroid", "last", "full", "bn", "max"))
     assert [rows[name]["episodes"] for name in ("default", "full")] == [8, 4]
     assert rows["sgm"]["accuracy"] < rows["full"]["accuracy"] - 0.02  # Its template is untrained.
+    assert "over_frozen" in rows["combn"] and not rows["combn:frozen"]["validation"]
     assert len(rows["last"]["validation"]) >= 3 and rows["combn:threshold"]["oracle"]
     classes = json.loads((tmp_path / "e/metrics.json").read_text())["classes"]
     assert sorted(name for group in classes.values() for name in group) == list("0123456789")

@@ -1,13 +1,15 @@
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from itn_tf import Bank, ComBN, UserError, build_bank
+from itn_tf import Bank, ComBN, UserError, adapt_classifier, build_bank, load_classifier
 from itn_tf.backbones.embedder import Embedder
 from itn_tf.backbones.resnet import resnet32
 from itn_tf.data.pixels import centred
 from itn_tf.fewshot import building
+from itn_tf.fewshot.bank_validation import choose_step
 from itn_tf.heads.linear import dense
 from itn_tf.interpolation import finetuning
 from itn_tf.interpolation.components import binarised
@@ -75,6 +77,40 @@ def test_one_class_can_be_added_and_the_others_stay(bank, digits, tmp_path):
         build_bank(template="random:bcnn", data=data, out=copy)
 
 
+@pytest.mark.parametrize("helps", [False, True])
+def test_validation_takes_a_step_only_where_it_helps_unseen_classes(helps):
+    random = np.random.default_rng(0)
+    signal, noise = random.normal(size=(12, 1, 8)).repeat(20, 1), random.normal(size=(12, 20, 8))
+
+    def embed(images, affine):
+        """A step makes the classes' signal stronger, or weaker."""
+        gain = 0.5 + affine.item() / 3 if helps else 1 / (1 + affine.item())
+        return {"embeddings": gain * images[:, :8] + images[:, 8:]}
+
+    embed.backbone = SimpleNamespace(affine=lambda: np.zeros(1))
+    classes = [*np.concatenate([signal, noise], 2)]
+    assert choose_step(embed, np.ones((12, 1)), classes, 0) == 3 * helps
+
+
+def test_a_bank_that_takes_a_step_adapts_and_grows_under_it(
+    trained_run, digits, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(building, "choose_step", lambda *_: 2.0)
+    flags = {"template": trained_run, "out": tmp_path / "bank", "steps": 3}
+    first = build_bank(data=write_digits(tmp_path / "a", digits, "train", {0: 9, 1: 9}), **flags)
+    template = first.template.affine()
+    np.testing.assert_allclose(first.moved.affine, 2 * first.affines.mean(0) - template, atol=1e-6)
+    grown = build_bank(data=write_digits(tmp_path / "b", digits, "train", {2: 9}), **flags)
+    twos = grown.embed(digits["x_train"][digits["y_train"] == 2][:9], first.moved.affine)
+    wanted = grown.moved.plda.project(twos["embeddings"]).mean(0)
+    np.testing.assert_allclose(grown.moved.means[2], wanted, atol=0.1 * wanted.std())
+    support = write_digits(tmp_path / "s", digits, "train", {3: 3, 7: 3})
+    adapt_classifier(bank=grown.folder, support=support, out=tmp_path / "run", reach=0)
+    np.testing.assert_array_equal(
+        load_classifier(tmp_path / "run").backbone.affine(), first.moved.affine
+    )
+
+
 def flip_a_byte(path):
     data = bytearray(path.read_bytes())
     data[len(data) // 2] ^= 0x40
@@ -84,7 +120,7 @@ def flip_a_byte(path):
 @pytest.mark.parametrize(
     ("harm", "message"),
     [
-        (lambda folder: (folder / "bank.json").write_text('{"version": 3}'), "newer itn_tf"),
+        (lambda folder: (folder / "bank.json").write_text('{"version": 4}'), "newer itn_tf"),
         (lambda folder: (folder / "bank.json").write_text("{"), "damaged"),
         (lambda folder: (folder / "bank.json").unlink(), "not a bank"),
         (lambda folder: flip_a_byte(folder / "summary.npz"), "damaged"),

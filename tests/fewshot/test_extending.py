@@ -53,18 +53,22 @@ def test_classes_are_appended_one_at_a_time_and_the_old_ones_stay(five, bank, di
     assert all(name.removeprefix(f"{test.parent}/") in page for name in names)
     assert page.count("new class") == 2
 
-    with pytest.raises(UserError, match="already knows 0"):
-        adapt_classifier(model=model, support=support, out=tmp_path / "again")
     with pytest.raises(UserError, match="holds another run"):
         adapt_classifier(model=five, support=support, out=five)
 
 
 @pytest.mark.parametrize(
-    ("flags", "cause"), [({}, "Give --model"), ({"model": "m", "method": "bn"}, "would change")]
+    ("flags", "cause"),
+    [
+        ({}, "Give --model"),
+        ({"model": "m", "method": "bn"}, "would change"),
+        ({"bank": "b", "remove": "a"}, "edit a run"),
+        ({"model": "m", "support": ""}, "Give --support"),
+    ],
 )
 def test_flags_that_do_not_fit_are_refused(flags, cause):
     with pytest.raises(UserError, match=cause):
-        adapt_classifier(support="s", out="o", **flags)
+        adapt_classifier(**{"support": "s", "out": "o"} | flags)
 
 
 def test_tuning_with_a_bank_writes_flags_for_adapt(bank, digits, tmp_path):

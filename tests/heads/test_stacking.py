@@ -2,8 +2,11 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
+from itn_tf.backbones.tokens import condensed
+from itn_tf.data.labelled import Labelled
 from itn_tf.heads.patch import fit_patch
 from itn_tf.heads.stacking import HeldOut, choose_stack, fit_stack
+from itn_tf.heads.statistics import ClassStatistics
 
 LABELS = np.arange(600) % 3
 HELD, COUNTS = HeldOut(LABELS, np.arange(600)), np.full(3, 200)
@@ -50,7 +53,11 @@ def test_the_patch_head_finds_one_marked_token_that_a_mean_would_lose(seed):
     tokens = random.normal(size=(300, 64, 16)) + 5
     tokens[range(300), random.integers(64, size=300), labels] += 7
     tokens = tokens.reshape(300, 8, 8, 16).astype("f")
-    found = fit_patch(tokens[:90], labels[:90], 0.1).logits(tokens[90:]).argmax(1)
+    pictures = Labelled(np.arange(90, dtype=np.uint8).reshape(-1, 1, 1, 1), labels[:90], (*"abc",))
+    known = {"views": np.zeros((1, 90, 1)), "tokens": condensed(tokens[:90])[None]}
+    head = fit_patch(ClassStatistics().with_pictures(pictures, **known), 0.1)
+    found = head.logits(tokens[90:]).argmax(1)
+    assert np.mean(head.condensed_logits(condensed(tokens[90:])).argmax(1) == found) > 0.95
     assert (
         np.mean(found == labels[90:]) > 0.9 > 0.7 > np.mean(tokens.mean((1, 2)).argmax(1) == labels)
     )

@@ -68,9 +68,10 @@ def test_an_export_disturbs_neither_a_run_nor_pictures(trained_run, tmp_path):
 
 def test_a_damaged_model_is_not_exported(trained_run, tmp_path):
     run = shutil.copytree(trained_run, tmp_path / "run")
-    stored = bytearray((run / "model.keras").read_bytes())
+    (weights,) = (run / "export/1/variables").glob("*.data*")
+    stored = bytearray(weights.read_bytes())
     stored[len(stored) // 2] ^= 0x40
-    (run / "model.keras").write_bytes(stored)
+    weights.write_bytes(stored)
     undefined = linear_classifier((4, 4, 1))
     undefined.set_weights([np.nan * weights for weights in undefined.get_weights()])
     for model in (run, undefined):

@@ -34,8 +34,20 @@ def test_a_run_folder_is_whole(trained_run, digits):
     events = EventAccumulator(str(trained_run / "logs"), size_guidance={"tensors": 0}).Reload()
     assert [event.step for event in events.Tensors("loss")] == list(range(8, 201, 12))
     page = (trained_run / "report.html").read_text()
-    titles = ["Learning curves", "What it withstands", "Learned warps"]
-    titles += ["Recall", "Confusion matrix", "Misclassified"]
+    titles = ["Confusion matrix", "Rejecting pictures, and adding them"]
+    titles += [f"Mistakes ({len(metrics['misclassified'])})"]
+    titles += [f"Suspect labels ({len(metrics['suspect_labels'])})", "Recall"]
+    titles += ["What it withstands", "Learned warps", "Training curves"]
+    answers = re.findall("<strong>(.*?)</strong>", page[: page.index("<h2>")])
+    worst = min(metrics["recall"], key=lambda name: metrics["recall"][name]["recall"])
+    interval = "{:.1%} to {:.1%}".format(*metrics["expected_error_interval"])
+    assert len(answers) == 5 and answers[:3] == [
+        f"{metrics['test_error']:.1%} error",
+        interval,
+        worst,
+    ]
+    counts = [point["pictures"] for point in metrics["learning_curve"]]
+    np.testing.assert_allclose(np.divide(counts, counts[-1]), [0.125, 0.25, 0.5, 1], atol=0.02)
     assert re.search(
         r"turns of ±\d+°[^<]*</th><td>--max_rotation</td><td>\d+</td><td>learned", page
     )
@@ -46,9 +58,9 @@ def test_a_run_folder_is_whole(trained_run, digits):
 
 def test_its_flagfile_names_the_same_run(trained_run):
     settings, _ = parse_flags(TrainSettings, [f"--flagfile={trained_run / 'config.flags'}"])
-    before = (trained_run / "model.keras").stat().st_mtime_ns
+    before = (trained_run / "model.npz").stat().st_mtime_ns
     assert train_classifier(**settings.flat())["steps"] == 200
-    assert (trained_run / "model.keras").stat().st_mtime_ns == before
+    assert (trained_run / "model.npz").stat().st_mtime_ns == before
 
 
 @pytest.mark.parametrize("strategy", ["single", "mirrored"])

@@ -13,6 +13,7 @@ from itn_tf.cli import parse_flags
 from itn_tf.data.labelled import Labelled
 from itn_tf.heads import stacking
 from itn_tf.heads.stacking import HeldOut
+from itn_tf.serving.formats import ServedClassifier
 from itn_tf.training import candidates, frozen_proxy, networks, race, settings
 from itn_tf.training.candidates import Candidate
 from itn_tf.training.folds import Folds
@@ -90,9 +91,19 @@ def test_a_combination_is_a_run_like_any_other(run, flags, digits, tmp_path):
     itn_tf.adapt_classifier(model=run, support=support, out=tmp_path / "grown")
     old, ones = (digits["x_test"][digits["y_test"] == digit] for digit in (3, 1))
     grown = itn_tf.load_classifier(tmp_path / "grown")
-    kept = grown.probabilities(old)[:, :3]
-    np.testing.assert_allclose(kept / kept.sum(1, keepdims=True), classifier(old), atol=1e-4)
+    # The five trained heads stay as they are, and the seven others are fitted to four classes.
+    members = grown.head.members()
+    np.testing.assert_equal(
+        *([m.head.weights for m in own] for own in (members[1:6], classifier.head.members()[-5:]))
+    )
+    assert len(members) == 13 and grown.head.edits().kept == 5
+    before, after = classifier.probabilities(old), grown.probabilities(old)
+    assert np.mean(after[:, :3].argmax(1) == before.argmax(1)) > 0.9
+    assert np.mean(after.argmax(1) == 0) > np.mean(before.argmax(1) == 0) - 0.1
     assert np.mean(grown.probabilities(ones).argmax(1) == 3) > 0.7
+    for name in ("grown.tflite", "grown.onnx"):
+        path = itn_tf.export_model(tmp_path / "grown", tmp_path / name, precision="float32")
+        np.testing.assert_allclose(ServedClassifier(path).probabilities(old), after, atol=1e-3)
 
     bank = itn_tf.build_bank(template=run, data=test, out=tmp_path / "bank", steps=2, per_class=4)
     assert np.abs(bank.affines - bank.template.affine()).max() > 1e-3
@@ -108,7 +119,7 @@ def test_it_resumes_without_repeating_work_and_its_flagfile_repeats_it(
     def counted(self, name, compute):
         def noted():
             computed.append(name)
-            if computed == ["frozen0-0", "trained-bcnn0", "trained-bcnn1"]:
+            if computed == ["views-frozen0-0", "trained-bcnn0", "trained-bcnn1"]:
                 raise KeyboardInterrupt
             return compute()
 

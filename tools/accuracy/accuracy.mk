@@ -13,7 +13,7 @@ SELECTION := $(foreach n,1 2 5 10 20 50 100,combn:loss@$(n):3)
 COMMA := ,
 PAINTINGS := --styles=$(DATA)/styles --content=$(DATA)/content
 
-.PHONY: suite affnist svhn itn-tables photographs style-bank new-styles
+.PHONY: suite affnist svhn itn-tables photographs editing omniglot domains style-bank new-styles
 .PHONY: cifar-bank few-shot all-variants many-shots selection five-way imagenet imagenet-table
 
 suite: install $(OTHER)/torch/installed
@@ -33,6 +33,15 @@ itn-tables: install
 
 photographs: install
 	$(BIN)/python tools/accuracy/photo_results.py --data=$(DATA)/grocery --out=$(RUNS)/photos
+
+editing: install
+	$(BIN)/python tools/accuracy/editing_results.py --data=$(DATA) --out=$(RUNS)/editing
+
+omniglot: install
+	$(BIN)/python tools/accuracy/omniglot.py --data=$(DATA) --out=$(RUNS)/omniglot
+
+domains: install
+	$(BIN)/python tools/accuracy/domain_bank.py --data=$(DATA)
 
 style-bank: install
 	$(RUN).style bank --flagfile=configs/small_styles.flags $(PAINTINGS) --out=$(RUNS)/style_bank

@@ -6,7 +6,7 @@ python tools/accuracy/photo_results.py --data=grocery/ --out=runs/photos
 """
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +14,6 @@ import keras
 import numpy as np
 from experiments import Lab, Result, markdown, spread
 from randaugment_peer import train_peer
-from sklearn.metrics import roc_auc_score
 
 import itn_tf
 from itn_tf.backbones.catalog import make_backbone
@@ -40,16 +39,12 @@ CHANGES = WarpSettings(
     max_colour=0.3,
 )
 RATE, SIZES, FACTOR = 1e-3, (128, 224), 0.25
-NEW_CLASSES, SHOTS = 6, 5
 
 
 class PhotoSettings(Settings):
     data: str = setting(REQUIRED, "A folder with train/ and test/.")
     out: str = setting(REQUIRED, "The folder for runs and results.")
     seeds: int = setting(1, "How many seeds.", least=1)
-    parts: tuple[str, ...] = setting(
-        ("peer", "classes"), "What to make.", choices=("peer", "classes")
-    )
 
 
 def errors(
@@ -118,59 +113,9 @@ def against_peer(lab: Lab, data: Path, seeds: range) -> str:
     return markdown("Against the peer (%)", rows)
 
 
-def linked(source: Path, names: Sequence[str], target: Path, count: int | None, seed: int) -> Path:
-    """A folder of links to `count` random pictures of each of some classes."""
-    for name in names:
-        files = sorted((source / name).iterdir())
-        (target / name).mkdir(parents=True, exist_ok=True)
-        for i in np.random.default_rng(seed).permutation(len(files))[:count]:
-            if not (link := target / name / files[i].name).exists():
-                link.symlink_to(files[i])
-    return target
-
-
-def adding(data: Path, out: Path, seed: int) -> Result:
-    names = sorted(path.name for path in (data / "train").iterdir())
-    new = [str(name) for name in np.random.default_rng(seed).permutation(names)[:NEW_CLASSES]]
-    old = [name for name in names if name not in new]
-    linked(data / "train", old, out / "data" / "train", None, seed)
-    linked(data / "test", old, out / "data" / "test", 1, seed)  # Or `train` would hold some out.
-    itn_tf.train_classifier(data=out / "data", out=out / "0", seed=seed)
-    for number, name in enumerate(new):
-        support = linked(data / "train", [name], out / "support" / name, SHOTS, seed)
-        itn_tf.adapt_classifier(model=out / str(number), support=support, out=out / str(number + 1))
-    before, after = (
-        list(itn_tf.predict_images(out / str(n), data / "test")) for n in (0, len(new))
-    )
-    truth = np.array([Path(found.path).parent.name for found in before])
-    is_old = np.isin(truth, old)
-    was_right, is_right = (truth == [found.label for found in each] for each in (before, after))
-    return {
-        "error": float(1 - is_right.mean()),
-        "Old classes before": float(was_right[is_old].mean()),
-        "Old classes after": float(is_right[is_old].mean()),
-        "New classes": float(is_right[~is_old].mean()),
-        "AUROC of familiarity": roc_auc_score(is_old, [found.familiarity for found in before]),
-        "AUROC of the top probability": roc_auc_score(
-            is_old, [found.probability for found in before]
-        ),
-    }
-
-
 def main(settings: PhotoSettings) -> None:
     lab, data = Lab(Path(settings.out).absolute()), Path(settings.data).absolute()
-    seeds = range(settings.seeds)
-    if "peer" in settings.parts:
-        print(against_peer(lab, data, seeds), flush=True)
-    if "classes" in settings.parts:
-        found = [
-            lab.kept(partial(adding, data, lab.folder / f"adding-{s}", s), "adding", s)
-            for s in seeds
-        ]
-        rows = [["", *(f"Seed {seed}" for seed in seeds)]]
-        for name in [name for name in found[0] if name[0].isupper()]:
-            rows.append([name, *(f"{100 * result[name]:.1f}" for result in found)])
-        print(markdown("Adding classes (%)", rows))
+    print(against_peer(lab, data, range(settings.seeds)))
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from typing import Any
 
 from itn_tf.errors import DivergenceError, UserError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _MODULES = {
     "ITN": "introspection.model",

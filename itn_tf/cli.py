@@ -17,6 +17,7 @@ from itn_tf.flagfiles import with_flagfiles
 from itn_tf.settings import REQUIRED, Settings, flag_text
 
 S = TypeVar("S", bound=Settings)
+HELP = {"--help", "-h", "--helpfull"}
 
 _DEFINERS: dict[Any, Callable[..., Any]] = {
     bool: flags.DEFINE_boolean,
@@ -46,8 +47,8 @@ def run_command(
     try:
         given = list(with_flagfiles(sys.argv[1:] if arguments is None else arguments))
         chosen: type[Settings] = kind if isinstance(kind, type) else kind(given)
-        if {"--help", "-h"} & set(given):
-            print(_help(about or "", chosen))
+        if HELP & set(given):
+            print(_help(about or "", chosen, "--helpfull" in given))
             sys.exit(0)
         settings, rest = parse_flags(chosen, given)
         if rest and not operands:
@@ -81,7 +82,7 @@ def parse_flags(kind: type[S], arguments: Sequence[str]) -> tuple[S, list[str]]:
     try:
         rest = values(["", *with_flagfiles(arguments)])[1:]
     except flags.Error as error:
-        raise UserError(f"{str(error).rstrip('.')}\nSee --help for the flags.") from None
+        raise UserError(f"{str(error).rstrip('.')}\nSee --helpfull for the flags.") from None
     given = {name: values[name].value for name in values if values[name].present}
     return kind.create(**given), rest
 
@@ -130,16 +131,29 @@ def print_report(folder: str) -> None:
         print(NOTICE)
 
 
-def _help(about: str, kind: type[Settings]) -> str:
+def _help(about: str, kind: type[Settings], is_full: bool) -> str:
     # absl's own help sorts the flags by name, and so would not lead with those that matter.
-    lines = [about.strip(), "\n  --flagfile=FILE\n      Reads flags from a file, one on each line."]
-    for field in kind.declared():
-        value = "... (required)" if field.default is REQUIRED else flag_text(field.default)
-        text = field.metadata["text"]
-        if field.metadata["choices"]:
-            text += f" Choices: {', '.join(field.metadata['choices'])}."
-        lines += [f"  --{field.name}={value}", textwrap.indent(textwrap.fill(text, 90), " " * 6)]
-    return "\n".join(lines)
+    fields = {field.name: field for field in kind.declared()}
+    groups = {title: names.split() for title, names in kind.common_flags.items()}
+    others = [name for name in fields if not any(name in own for own in groups.values())]
+    lines = [about.strip()]
+    if others and (is_full or not groups):
+        groups["Other flags" if groups else "Flags"], others = others, []
+    for title, names in groups.items():
+        lines.append(f"\n{title}:")
+        for field in map(fields.__getitem__, names):
+            value = "... (required)" if field.default is REQUIRED else flag_text(field.default)
+            text = field.metadata["text"]
+            if field.metadata["choices"]:
+                text += f" Choices: {', '.join(field.metadata['choices'])}."
+            lines += [
+                f"  --{field.name}={value}",
+                textwrap.indent(textwrap.fill(text, 90), " " * 6),
+            ]
+    more = f" --helpfull lists {len(others)} more." * bool(others)
+    return "\n".join(
+        [*lines, f"\n--flagfile=FILE reads flags from a file, one on each line.{more}"]
+    )
 
 
 def _fail(message: str, status: int) -> NoReturn:

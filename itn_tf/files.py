@@ -38,12 +38,14 @@ def write_text(path: Path, text: str) -> None:
         draft.write_text(text, encoding="utf-8", errors="surrogateescape")
 
 
-def write_arrays(file: Path | BinaryIO, arrays: Mapping[str, Any]) -> None:
+def write_arrays(
+    file: Path | BinaryIO, arrays: Mapping[str, Any], compressed: bool = False
+) -> None:
     """An `.npz` file, without pickles."""
     import numpy as np  # It would slow --help.
 
     with replacing(file) if isinstance(file, Path) else nullcontext(file) as draft:
-        np.savez(draft, allow_pickle=False, **arrays)
+        (np.savez_compressed if compressed else np.savez)(draft, allow_pickle=False, **arrays)
 
 
 def read_arrays(file: Path | BinaryIO) -> dict[str, Any]:

@@ -6,8 +6,8 @@ import math
 import numbers
 import os
 import typing
-from collections.abc import Collection, Iterator
-from typing import Any, Self
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, ClassVar, Self
 
 from itn_tf.errors import UserError
 from itn_tf.flagfiles import flag_line
@@ -42,6 +42,9 @@ def setting(
 @dataclasses.dataclass(frozen=True)
 class Settings:
     """A frozen, checked dataclass. A field that is `Settings` is a group; names form one set."""
+
+    # What `--help` shows: under each heading, the flags that most people need. With none, all.
+    common_flags: ClassVar[Mapping[str, str]] = {}
 
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(cls, frozen=True, kw_only=True)

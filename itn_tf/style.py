@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable
 
 import itn_tf
-from itn_tf.cli import print_report, run_command
+from itn_tf.cli import HELP, print_report, run_command
 from itn_tf.errors import UserError, printable
 from itn_tf.settings import Settings
 from itn_tf.stylization import settings as kinds
@@ -39,7 +39,7 @@ def export(settings: kinds.StyleExportSettings) -> None:
 
 
 def unknown(_: object) -> type[Settings]:
-    if not {"--help", "-h"} & set(sys.argv):
+    if not HELP & set(sys.argv):
         raise UserError(f"Begin with one of {', '.join(COMMANDS)}. See --help.")
     return Settings
 

@@ -18,6 +18,7 @@ from itn_tf.warps.families import Warp
 from itn_tf.warps.policy import WarpPolicy
 
 Readouts = dict[str, np.ndarray]  # `Backbone.readouts`, with a row for each picture.
+_VIEWS_WITH_TOKENS = 3  # They take far more room than embeddings.
 
 
 class Embedder:
@@ -68,8 +69,12 @@ class Embedder:
     def views(
         self, pictures: Labelled, policy: WarpPolicy, count: int, seed: int | Sequence[int]
     ) -> Readouts:
-        """Each is `[count, N, ...]`: of the pictures as they are, then under any random warps."""
+        """Each is `[count, N, ...]`: of the pictures as they are, then under any random warps.
+
+        Tokens are of the first few views only.
+        """
         random, count = np.random.default_rng(seed), count if policy.warp.parameters else 1
         warps = [(policy.warp, policy.draw(pictures.labels, random)) for _ in range(count - 1)]
         each = [self(pictures.images, warp=own) for own in (None, *warps)]
-        return {name: np.stack([own[name] for own in each]) for name in each[0]}
+        most = dict.fromkeys(self._condensed, _VIEWS_WITH_TOKENS)
+        return {name: np.stack([own[name] for own in each[: most.get(name)]]) for name in each[0]}

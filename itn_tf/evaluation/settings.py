@@ -1,5 +1,7 @@
 """The settings of `evaluate`."""
 
+from typing import ClassVar
+
 from itn_tf.data.settings import SOURCES, showing_pictures
 from itn_tf.runs.settings import seeding
 from itn_tf.settings import REQUIRED, Settings, setting
@@ -11,6 +13,10 @@ class TestedWarps(WarpSettings):
 
 
 class EvaluateSettings(Settings):
+    common_flags: ClassVar = {
+        "What is measured": "model data baseline out",
+        "Under which warps": "warp max_rotation max_zoom max_shift",
+    }
     model: str = setting(REQUIRED, "A run folder or a SavedModel.", location=True)
     baseline: str = setting("", "An older model to compare with.", location=True)
     data: str = setting(

@@ -1,6 +1,6 @@
 """The settings of `bank`, `adapt` and `episodes`."""
 
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 from itn_tf.data.settings import SOURCES, parse_size, resizing, showing_pictures
 from itn_tf.errors import UserError
@@ -26,6 +26,7 @@ def for_bank(settings: S, step: float | None) -> S:
 
 
 class BankSettings(Settings):
+    common_flags: ClassVar = {"The bank": "template data out", "Its size": "image_size classes"}
     template: str = setting(
         "",
         "A run folder, a hub name such as timm/resnet18.a1_in1k, a .safetensors file, or "
@@ -75,6 +76,11 @@ class LearnSettings(Settings):
 
 
 class AdaptSettings(Settings):
+    common_flags: ClassVar = {
+        "Pictures": "support test_data out",
+        "Editing a run": "model remove rename",
+        "A classifier from a bank": "bank method",
+    }
     model: str = setting("", "The run to edit. It stays as it is.", location=True)
     bank: str = setting("", "A folder that `python -m itn_tf.bank` made.", location=True)
     support: str = setting(
@@ -121,6 +127,7 @@ class TaskSettings(Settings):
 
 
 class BankTuneSettings(SearchSettings, TaskSettings):
+    common_flags: ClassVar = {"Classes": "bank data out", "The search": "method search max_trials"}
     search: tuple[str, ...] = searching("components:1:10", "selection_threshold:0.5:0.95")
     method: str = setting("combn", "The method of `adapt` to tune.")
     shots: int = setting(5, "Pictures of each class to learn from.", least=1)
@@ -137,10 +144,14 @@ class BankTuneSettings(SearchSettings, TaskSettings):
 def _check_method(name: str) -> None:
     method = parse_method(name)
     if method.is_oracle or method.family in ("single", "sgm", "l2"):
-        raise UserError(f"--method={name} is a baseline of `episodes` only. See --help.")
+        raise UserError(f"--method={name} is a baseline of `episodes` only.")
 
 
 class EpisodeSettings(TaskSettings):
+    common_flags: ClassVar = {
+        "Classes": "bank data validation_classes out",
+        "Episodes": "methods ways shots episodes",
+    }
     methods: tuple[str, ...] = setting(
         ("default", "plda", "centroid", "last"), "The methods to compare."
     )

@@ -22,7 +22,7 @@ class Patch(Head):
     reads, usual_scale = "tokens", 3.0
     kernel: np.ndarray  # [D, K]
     bias: np.ndarray  # [K]
-    decay: np.ndarray = field(default_factory=lambda: np.zeros(()))  # What it was fitted with.
+    recipe: np.ndarray = field(default_factory=lambda: np.zeros(2))  # `fit_patch`'s settings
 
     def logits(self, x: Any, ops: Any = np) -> Any:
         shape = -1, x.shape[1] * x.shape[2], self.kernel.shape[1]
@@ -35,13 +35,17 @@ class Patch(Head):
         return special.logsumexp(scores, 1, tokens[..., -1:]) + self.bias
 
 
-def fit_patch(statistics: ClassStatistics, decay: float) -> Patch:
+def fit_patch(statistics: ClassStatistics, decay: float, warped: float = 0) -> Patch:
     """Descends the class-balanced cross-entropy on the statistics' tokens, whitened.
 
     Args:
         decay: the weight of ‖kernel‖²/2. The bias is free.
+        warped: 1 to learn from warped views too, although a warp may cut the evidence out.
     """
-    own = statistics.own(_MOST_VIEWS)
+    own = statistics if warped else statistics.pictures()
+    own = own.subset(own.columns["tokens"][:, 0, -1] > 0).own(_MOST_VIEWS)
+    places = np.unique(own.rows["digest"], return_inverse=True)[1]
+    parts = 1 / np.bincount(places)[places]  # A picture's views weigh 1 together.
     tokens, labels = own.columns["tokens"].astype(np.float32), own.rows["label"]
     x, shares = tokens[..., :-1].reshape(-1, tokens.shape[2] - 1).copy(), tokens[..., -1:]
     x -= (centre := shares.ravel() @ x / len(labels))
@@ -49,9 +53,9 @@ def fit_patch(statistics: ClassStatistics, decay: float) -> Patch:
     variances, axes = np.linalg.eigh(some.T @ some / len(some))
     gains = 1 / (variances.clip(0) + _RIDGE * variances.mean() + 1e-9)
     whitening = axes * np.sqrt(gains / (np.mean(gains * variances) + 1e-9))
-    counts, offsets = np.bincount(labels, own.rows["weight"]), np.log(shares + 1e-30)
+    counts, offsets = np.bincount(labels, parts), np.log(shares + 1e-30)
     targets = np.eye(len(counts), dtype=np.float32)[labels]
-    weights = (own.rows["weight"] / counts[labels] / len(counts)).astype(np.float32)[:, None]
+    weights = (parts / counts[labels] / len(counts)).astype(np.float32)[:, None]
     kernel, first = np.zeros((2, len(centre), len(counts)), np.float32)
     bias, push, second = np.zeros((3, len(counts)), np.float32)
     for step in range(1, _STEPS + 1):
@@ -69,4 +73,4 @@ def fit_patch(statistics: ClassStatistics, decay: float) -> Patch:
             pace * _RATE * first / (1 - 0.8**step) / np.sqrt(second / (1 - 0.95**step) + 1e-18)
         )
         bias -= pace * push
-    return Patch(whitening @ kernel, bias - centre @ whitening @ kernel, np.array(decay))
+    return Patch(whitening @ kernel, bias - centre @ whitening @ kernel, np.array([decay, warped]))

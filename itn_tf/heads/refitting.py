@@ -51,8 +51,8 @@ def pooled_voter(kind: type[Head]) -> Voter:
     return Voter(kind, POOLED_HEADS[kind][1], kind.usual_scale)
 
 
-def patch_voter(decay: float) -> Voter:
-    return Voter(Patch, partial(fit_patch, decay=decay), Patch.usual_scale)
+def patch_voter(decay: float, warped: float) -> Voter:
+    return Voter(Patch, partial(fit_patch, decay=decay, warped=warped), Patch.usual_scale)
 
 
 def voter_of(
@@ -67,7 +67,7 @@ def voter_of(
     if isinstance(head, PLDA) and head.between.size:
         return Voter(PLDA, head.of, float(member.scale))
     if isinstance(head, Patch) and "tokens" in statistics.columns:
-        return replace(patch_voter(float(head.decay)), sources=sources)
+        return replace(patch_voter(*head.recipe.tolist()), sources=sources)
     if type(head) not in POOLED_HEADS:
         return None
     is_whole = sources in ((), tuple(spans))

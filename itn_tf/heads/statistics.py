@@ -89,7 +89,7 @@ class ClassStatistics:
         """From `[V, N, E]` views, the first unwarped. A picture that was here is replaced.
 
         Args:
-            columns: each is `[V, N, ...]`.
+            columns: each is `[V, N, ...]`, or of only the first views.
         """
         names = tuple(dict.fromkeys((*self.class_names, *pictures.class_names)))
         rows, digests = np.zeros(views.shape[:2], ROW), pictures.marks()
@@ -97,7 +97,9 @@ class ClassStatistics:
         rows["digest"], rows["group"], rows["is_query"][0] = digests, pictures.groups(), is_query
         kept = self.with_classes(names).subset(~np.isin(self.rows["digest"], digests))
         learned = np.union1d(self.learned, digests) if weight else self.learned
-        columns = {name: own.reshape(rows.size, *own.shape[2:]) for name, own in columns.items()}
+        for name, own in columns.items():
+            columns[name] = np.zeros((rows.size, *own.shape[2:]), own.dtype)
+            columns[name][: len(own) * len(pictures)] = own.reshape(-1, *own.shape[2:])
         return replace(kept.with_rows(views, rows, **columns), learned=learned)
 
     def naming(self, *parts: Labelled) -> Self:
@@ -241,7 +243,7 @@ class ClassStatistics:
     def save(self, path: Path) -> None:
         arrays = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "columns"}
         arrays |= {f"columns/{name}": own for name, own in self.columns.items()}
-        write_arrays(path, arrays | {"version": _VERSION})
+        write_arrays(path, arrays | {"version": _VERSION}, compressed=True)  # Much of it is zeros.
 
     @classmethod
     def load(cls, path: Path) -> Self:

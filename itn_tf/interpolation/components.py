@@ -10,7 +10,7 @@ from itn_tf.interpolation.finetuning import BATCH, FineTuner, Task
 
 _EPOCHS = 6
 _EXEMPLARS = 6
-_DRIFT_IMAGES = 64
+_DRIFT_IMAGES = 24
 _DRIFT_STEP = 0.25
 
 

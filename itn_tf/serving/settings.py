@@ -1,6 +1,7 @@
 """The settings of `predict` and `export`."""
 
 from pathlib import Path
+from typing import ClassVar
 
 from itn_tf.errors import UserError
 from itn_tf.settings import REQUIRED, Settings, setting
@@ -16,6 +17,10 @@ def format_of(model: str | Path) -> str:
 
 
 class PredictSettings(Settings):
+    common_flags: ClassVar = {
+        "Answers": "model top csv json",
+        "For a person to look at": "reject queue explain",
+    }
     model: str = setting(
         REQUIRED, "A run folder, a SavedModel or their base path, or a .tflite or .onnx file."
     )

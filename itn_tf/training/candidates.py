@@ -11,7 +11,9 @@ from itn_tf.heads.whitened_means import WhitenedMeans
 from itn_tf.training.networks import Network
 
 SAMPLE = 1000  # Pictures that a large set is screened on.
-PATCH_DECAYS = (0.1, 0.25)
+# The patch heads' names, with the settings of `fit_patch`.
+PATCHES = {"patches, decay 0.1": (0.1, 0), "patches, decay 0.25": (0.25, 0)}
+PATCHES["patches, with warps"] = (0.1, 1)
 
 
 class Candidate:
@@ -74,6 +76,7 @@ def frozen_candidates(networks: Sequence[Network]) -> list[Frozen]:
     found = [pooled([network], kind) for kind in POOLED_HEADS for network in networks]
     if len(networks) > 1:
         found.insert(len(networks), pooled(networks))
-    for decay in PATCH_DECAYS if networks and networks[0].has_tokens else ():
-        found.append(Frozen(f"patches, decay {decay}", patch_voter(decay), networks[:1]))
+    for name, (decay, warped) in PATCHES.items() if networks and networks[0].has_tokens else ():
+        if not warped or networks[0].folds.views > 1:
+            found.append(Frozen(name, patch_voter(decay, warped), networks[:1]))
     return found

@@ -18,6 +18,7 @@ from itn_tf.evaluation.shift import shift
 from itn_tf.heads.classifier import Classifier
 from itn_tf.heads.frequencies import class_frequencies
 from itn_tf.heads.layer import Member
+from itn_tf.heads.patch import Patch
 from itn_tf.heads.stacking import Stack, choose_stack, cross_validated
 from itn_tf.heads.statistics import FOLDS, ClassStatistics
 from itn_tf.heads.whitened_means import WhitenedMeans
@@ -30,7 +31,7 @@ from itn_tf.training.policies import Policies
 from itn_tf.training.race import Race
 from itn_tf.training.settings import TrainSettings
 from itn_tf.training.trained import Trained, trained_candidates
-from itn_tf.warps.policy import WarpPolicy
+from itn_tf.warps.policy import NO_WARPS, WarpPolicy
 
 _FEWEST_COMPARED = 10
 
@@ -144,6 +145,9 @@ def _assembled(
         statistics.rows["is_query"] &= np.resize(folds.numbers == 0, len(statistics.rows))
     backbones = [network.backbone for network in every]
     backbone = join(folds.data.shape, backbones[: len(members)], backbones[len(members) :])
+    unwarped = (c for c, ((own, _), *_) in finals if isinstance(own, Patch) and not own.recipe[1])
+    if sum(stack.shares[c.name] for c in unwarped) > sum(stack.shares.values()) / 2:
+        return backbone, heads, statistics, NO_WARPS  # Heads that learn from none have most say.
     return backbone, heads, statistics, reduce(WarpPolicy.within, (n.policy for n in members))
 
 

@@ -54,11 +54,10 @@ class Folds:
 
         def compute(start: int) -> Arrays:
             some, seed = self.data[start : start + CHUNK], [self.seed, start]
-            found = embed().views(some, policy, self.views, seed)  # One, if it has no warp.
-            return {
-                key: np.resize(own.astype(np.float16), (self.views, *own.shape[1:]))
-                for key, own in found.items()
-            }
+            found = embed().views(some, policy, self.views, seed)
+            seen = found["embeddings"]  # There is one view, if the policy has no warp.
+            found["embeddings"] = np.resize(seen, (self.views, *seen.shape[1:]))
+            return {key: own.astype(np.float16) for key, own in found.items()}
 
         for start in range(0, min(len(self.data), end or len(self.data)), CHUNK):
             yield self.kept(f"views-{name}-{start}", partial(compute, start))

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 from itn_tf.backbones.catalog import FROM_SCRATCH
 from itn_tf.data.settings import DataSettings
@@ -38,6 +38,11 @@ class MethodSettings(ITNSettings):
 
 
 class TrainSettings(Settings):
+    common_flags: ClassVar = {
+        "Pictures": "data test_data dry_run class_frequencies",
+        "The run": "out effort seed report_pictures",
+        "One network, in the place of a comparison": "backbone train_layers method steps",
+    }
     source: DataSettings
     out: str = setting(REQUIRED, "The run folder: new, empty, or this run's own.", location=True)
     effort: str = setting(
@@ -143,6 +148,7 @@ class TrainSettings(Settings):
 
 
 class TuneSettings(shared.SearchSettings):
+    common_flags: ClassVar = {"Pictures": "data out", "The search": "search max_trials tuner steps"}
     search: tuple[str, ...] = shared.searching(
         "update_threshold:0.001:0.1", "adversary_penalty:0.05:2", "learning_rate:0.001:0.01"
     )

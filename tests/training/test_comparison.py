@@ -70,7 +70,7 @@ def test_every_kind_of_candidate_is_tried_and_the_interval_holds_the_test_error(
     assert {own["name"] for own in metrics["candidates"]} == {
         *(f"{name}: whitened means" for name in ("one", "two", "one + two")),
         *(f"{name}: logistic" for name in ("one", "two")),
-        *(f"one: patches, decay {decay}" for decay in candidates.PATCH_DECAYS),
+        *(f"one: {name}" for name in candidates.PATCHES),
         "bcnn: ITN",
     }
     low, high = metrics["expected_error_interval"]
@@ -81,7 +81,7 @@ def test_every_kind_of_candidate_is_tried_and_the_interval_holds_the_test_error(
 
 def test_a_combination_is_a_run_like_any_other(run, flags, digits, tmp_path):
     classifier, test = itn_tf.load_classifier(run), flags["data"] / "test"
-    assert len(classifier.head.members()) == 1 + 7 + 5
+    assert len(classifier.head.members()) == 1 + 8 + 5
     clean = itn_tf.evaluate_model(
         model=run, data=flags["data"], out=tmp_path / "e", draws=1, warp="none", warped_images=4
     )
@@ -91,12 +91,12 @@ def test_a_combination_is_a_run_like_any_other(run, flags, digits, tmp_path):
     itn_tf.adapt_classifier(model=run, support=support, out=tmp_path / "grown")
     old, ones = (digits["x_test"][digits["y_test"] == digit] for digit in (3, 1))
     grown = itn_tf.load_classifier(tmp_path / "grown")
-    # The five trained heads stay as they are, and the seven others are fitted to four classes.
+    # The five trained heads stay as they are, and the eight others are fitted to four classes.
     members = grown.head.members()
     np.testing.assert_equal(
         *([m.head.weights for m in own] for own in (members[1:6], classifier.head.members()[-5:]))
     )
-    assert len(members) == 13 and grown.head.edits().kept == 5
+    assert len(members) == 14 and grown.head.edits().kept == 5
     before, after = classifier.probabilities(old), grown.probabilities(old)
     assert np.mean(after[:, :3].argmax(1) == before.argmax(1)) > 0.9
     assert np.mean(after.argmax(1) == 0) > np.mean(before.argmax(1) == 0) - 0.1

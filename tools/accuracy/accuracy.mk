@@ -14,7 +14,8 @@ COMMA := ,
 PAINTINGS := --styles=$(DATA)/styles --content=$(DATA)/content
 
 .PHONY: suite affnist svhn itn-tables photographs editing omniglot domains style-bank new-styles
-.PHONY: cifar-bank few-shot all-variants many-shots selection five-way imagenet imagenet-table
+.PHONY: cifar-bank few-shot all-variants selection five-way imagenet-table brief-template
+.PHONY: interpolation interpolation-cifar10 interpolation-imagenet interpolation-dinov2
 
 suite: install $(OTHER)/torch/installed
 	$(BIN)/python tools/accuracy/suite.py --data=$(DATA) --out=$(RUNS)/suite \
@@ -63,21 +64,32 @@ all-variants: cifar-bank
 	$(TABLE) --flagfile=configs/few_shot_table.flags \
 	  --sgm_template=$(RUNS)/cifar10_sgm --l2_template=$(RUNS)/cifar10_l2
 
-many-shots: cifar-bank
-	$(TABLE) --methods=default,plda --shots=1,5,20,50
-
 selection: cifar-bank
 	$(TABLE) --methods=$(subst $() ,$(COMMA),$(SELECTION)) --shots=1
 
-five-way: cifar-bank
-	$(EPISODES) --bank=$(RUNS)/bank50 --ways=5 --queries=10 --methods=default,plda,centroid,last \
-	  --out=$(RUNS)/five_way
+# For each template, a bank of 50 classes; then each way to interpolate beside its control.
+BANK_cifar10 := --template=$(RUNS)/cifar10_brief
+BANK_imagenet := --template=timm/resnet18.a1_in1k --image_size=96 --steps=20
+BANK_dinov2 := --template=facebook/dinov2-small --image_size=112 --steps=6 --per_class=30
+CONTROLLED := default,plda,combn,combn:frozen,pcbn,pcbn:frozen
 
-imagenet: install
-	$(RUN).bank --template=timm/resnet18.a1_in1k --image_size=96 --steps=20 $(CIFAR100) --classes=50 \
-	  --out=$(RUNS)/bank50_imagenet
-	$(EPISODES) --bank=$(RUNS)/bank50_imagenet --methods=default,plda,centroid --shots=1,5,20,50 \
-	  --out=$(RUNS)/imagenet
+interpolation: interpolation-cifar10 interpolation-imagenet interpolation-dinov2
+
+interpolation-cifar10: brief-template
+
+brief-template: install
+	$(TEMPLATE) --steps=3000 --out=$(RUNS)/cifar10_brief
+
+interpolation-cifar10 interpolation-imagenet interpolation-dinov2: interpolation-%: install
+	$(RUN).bank $(BANK_$*) $(CIFAR100) --classes=50 --out=$(RUNS)/bank_$*
+	$(EPISODES) --bank=$(RUNS)/bank_$* --methods=$(CONTROLLED) --shots=5 --slow_episodes=40 \
+	  --learning_rate=0.001 --out=$(RUNS)/interpolation_$*
+
+five-way: install
+	$(RUN).bank --template=facebook/dinov2-small --steps=1 --per_class=20 $(CIFAR100) --classes=50 \
+	  --out=$(RUNS)/bank_dinov2_224
+	$(EPISODES) --bank=$(RUNS)/bank_dinov2_224 --ways=5 --queries=10 --methods=plda,centroid \
+	  --out=$(RUNS)/five_way
 
 imagenet-table: install
 	$(BIN)/python tools/accuracy/imagenet_table.py '--data=$(DATA)/cifar10-*.npz'

@@ -131,7 +131,7 @@ class Shop:
         """From two pictures of each class, five rounds that each add one picture for each class."""
         every, (embeddings, truth) = load_run(self.whole)[1], self.test
         pool, random = every.pictures(), np.random.default_rng(seed)
-        order, found = random.permutation(len(pool.rows)), {}
+        order, found = random.permutation(len(pool.rows)), Result()
 
         def known(rows: Sequence[int]) -> ClassStatistics:
             return every.subset(every.places(pool.rows["digest"][list(rows)]) >= 0)
@@ -153,7 +153,7 @@ class Shop:
         return found
 
     def marks(self, name: str, flags: dict[str, Any]) -> Result:
-        """Half of the photographs get a mark somewhere. Of the test's, how often is the peak on it?"""
+        """Half of the photographs get a mark somewhere. How often is the peak on it?"""
         random, folder, centres = np.random.default_rng(0), self.folder / "marked", {}
         for number, path in enumerate(random.permutation(self.files)):
             picture, centre = Image.open(path).resize((224, 224)), random.uniform(0.1, 0.9, 2)

@@ -1,7 +1,7 @@
 # MODELS=$PWD/models docker compose -f export/compose.yaml up
 services:
   serving:
-    image: tensorflow/serving:latest
+    image: tensorflow/serving:2.21.0
     command:
       - --model_config_file=/config/models.config
       - --enable_batching=true

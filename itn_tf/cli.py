@@ -1,6 +1,5 @@
 """What every command shares: flags, a quiet TensorFlow, and errors without tracebacks."""
 
-import errno
 import importlib
 import io
 import os
@@ -12,7 +11,7 @@ from typing import Any, NoReturn, TypeVar
 
 from absl import flags
 
-from itn_tf.errors import DivergenceError, UserError, printable
+from itn_tf.errors import DivergenceError, UserError, is_full_disk, printable
 from itn_tf.flagfiles import with_flagfiles
 from itn_tf.settings import REQUIRED, Settings, flag_text
 
@@ -63,8 +62,7 @@ def run_command(
     except BrokenPipeError:  # The reader has had enough, as `head` does.
         os._exit(0)
     except Exception as error:
-        # Libraries report a full disk each with an error of its own, but all in the system's words.
-        if any(os.strerror(number) in str(error) for number in (errno.ENOSPC, errno.EDQUOT)):
+        if is_full_disk(error):
             cause = str(error).strip().splitlines()[0]
             _fail(f"The disk is full ({cause}). Free some space; the same command resumes.", 1)
         if not isinstance(error, DivergenceError | OSError):
@@ -90,6 +88,8 @@ def parse_flags(kind: type[S], arguments: Sequence[str]) -> tuple[S, list[str]]:
 def import_tensorflow_quietly() -> Any:
     """Imports TensorFlow without its start-up logs, unless TF_CPP_MIN_LOG_LEVEL asks for them."""
     os.environ["KERAS_BACKEND"] = "tensorflow"
+    # Or the first of several processes, as in a parallel `tune`, would take all of a GPU's memory.
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3":
         return importlib.import_module("tensorflow")
     # Some lines are written while the libraries load, before any log level applies.

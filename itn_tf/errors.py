@@ -1,5 +1,8 @@
 """The errors that commands report without a traceback."""
 
+import errno
+import os
+
 
 class UserError(ValueError):
     """A mistake in a flag or a file. The message names it and gives the remedy."""
@@ -11,6 +14,11 @@ class BrokenPicturesError(UserError):
 
 class DivergenceError(ArithmeticError):
     """Training produced a loss or a weight that is not finite."""
+
+
+def is_full_disk(error: Exception) -> bool:
+    """Libraries report it each with an error of its own, but all in the system's words."""
+    return any(os.strerror(number) in str(error) for number in (errno.ENOSPC, errno.EDQUOT))
 
 
 def printable(text: str) -> str:

@@ -3,6 +3,8 @@
 import hashlib
 import json
 import os
+import shutil
+import tempfile
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
@@ -13,6 +15,7 @@ from itn_tf.errors import UserError
 
 DRAFT = ".partial-"
 LOCK = ".lock"  # Every folder that a command writes has one.
+_IS_WINDOWS = os.name == "nt"
 _ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
 
 
@@ -31,6 +34,26 @@ def replacing(path: Path) -> Iterator[Path]:
         raise
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def for_tensorflow(folder: Path, writes: bool = False) -> Iterator[str]:
+    """A path by which TensorFlow can read a folder, or write one.
+
+    On Windows it fails on any path that is not ASCII, so there it works in a copy.
+    """
+    if not _IS_WINDOWS or str(folder.absolute()).isascii():
+        yield str(folder)
+        return
+    # The user's own temporary folder has the user's name in its path.
+    with tempfile.TemporaryDirectory(dir=os.environ.get("PROGRAMDATA")) as copy:
+        if not writes:
+            shutil.copytree(folder, copy, dirs_exist_ok=True)
+        try:
+            yield copy
+        finally:
+            if writes:
+                shutil.copytree(copy, folder, dirs_exist_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:

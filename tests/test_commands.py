@@ -28,6 +28,18 @@ def test_help_and_flag_errors_do_not_import_tensorflow(name, argument, status):
     assert "Traceback" not in result.stderr
 
 
+def test_the_package_lists_its_commands_and_help_leads_with_common_flags():
+    listed = subprocess.check_output([sys.executable, "-m", "itn_tf"], text=True).split()
+    modules = [
+        path for path in (ROOT / "itn_tf").glob("[!_]*.py") if "__main__" in path.read_text()
+    ]
+    assert len(modules) == 9 and all(path.stem in listed for path in modules)
+    brief, full = (command("train", flag).stdout for flag in ("--help", "--helpfull"))
+    assert "--data=" in brief and brief.count("\n  --") < 15
+    assert all(f"  --{field.name}=" in full for field in TrainSettings.declared())
+    assert command("tune", "--bank", "--help").returncode == 0
+
+
 @pytest.mark.parametrize(
     ("argument", "message"),
     [
@@ -69,8 +81,9 @@ def test_a_flagfile_saved_on_windows_and_overridden(tmp_path):
 def test_train_is_quiet_and_resumes_after_kill_9(small_npz, tmp_path):
     flags = [f"--data={small_npz}", f"--out={tmp_path}", "--steps=60", "--method=itn_ng"]
     with subprocess.Popen(command_line("train", *flags), stderr=subprocess.PIPE) as process:
-        said = [process.stderr.readline().decode() for _ in range(5)]
-        assert said[0].startswith("Train: ") and process.stderr.read(9) == b"\rTraining"
+        said = [process.stderr.readline().decode() for _ in range(6)]
+        assert said[0].startswith("Train: ") and said[5].startswith("Device: ")
+        assert process.stderr.read(9) == b"\rTraining"
         process.kill()
     result = command("train", *flags)
     assert result.returncode == 0

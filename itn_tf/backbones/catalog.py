@@ -69,15 +69,13 @@ def architecture_of(name: str) -> Architecture:
 
 def make_backbone(name: str, image_shape: tuple[int, int, int]) -> "Backbone":
     """From random weights for a name in the table, and otherwise from the weights that it names."""
-    from safetensors.numpy import load_file
-
-    from itn_tf.backbones.hub import find_weights
+    from itn_tf.backbones.hub import find_weights, read_weights
 
     (row := architecture_of(name)).check(image_shape)
     if name in ARCHITECTURES:
         return row.build(image_shape)
     with reading(path := find_weights(name), _REMEDY):
-        backbone = row.build(image_shape, weights := load_file(path))
+        backbone = row.build(image_shape, weights := read_weights(path))
     if extra := [key for key in weights if not (key.startswith("fc.") or "num_batches" in key)]:
         raise UserError(f"{name} has layers that are not known, such as {extra[0]}. {_REMEDY}")
     return backbone

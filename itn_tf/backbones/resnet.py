@@ -8,7 +8,7 @@ import numpy as np
 from keras import KerasTensor, layers
 
 from itn_tf.backbones.backbone import Backbone
-from itn_tf.backbones.hub import Weights, imagenet_colours
+from itn_tf.backbones.hub import Weights, colours
 from itn_tf.backbones.normalization import FusedBatchNorm
 from itn_tf.data.shapes import Shape
 
@@ -47,7 +47,7 @@ def imagenet_resnet(
 ) -> Backbone:
     """As torchvision and timm lay it out. It takes the weights that it uses out of `weights`."""
     images = keras.Input(image_shape)
-    x = layers.ReLU(name="relu")(conv_bn(imagenet_colours()(images), 64, 7, 2, "conv1"))
+    x = layers.ReLU(name="relu")(conv_bn(colours(weights)(images), 64, 7, 2, "conv1"))
     # After a ReLU, zeros pad a maximum as well as PyTorch's −∞.
     x = layers.MaxPooling2D(3, 2, name="maxpool")(layers.ZeroPadding2D(1, name="maxpool_pad")(x))
     backbone = Backbone(images, _stages(x, 64, blocks, branch), name="resnet")

@@ -13,7 +13,7 @@ import tensorflow as tf
 from keras import KerasTensor, layers
 
 from itn_tf.backbones.backbone import Backbone, Pooling
-from itn_tf.backbones.hub import Weights, imagenet_colours
+from itn_tf.backbones.hub import Weights, colours
 from itn_tf.backbones.normalization import standardised
 from itn_tf.data.shapes import Shape
 
@@ -49,7 +49,7 @@ def dinov2(image_shape: Shape, weights: Weights | None = None) -> Backbone:
         depth = len([*takewhile(lambda i: f"encoder.layer.{i}.norm1.bias" in weights, count())])
     start = {"kernel_initializer": "zeros" if weights else "truncated_normal"}
     images, grid = keras.Input(image_shape), (image_shape[0] // _PATCH, image_shape[1] // _PATCH)
-    x = layers.Conv2D(width, _PATCH, _PATCH, name="patches", **start)(imagenet_colours()(images))
+    x = layers.Conv2D(width, _PATCH, _PATCH, name="patches", **start)(colours(weights)(images))
     x = Tokenize(name="tokens")(x)
     for name in (f"block{i}" for i in range(depth)):
         y = layers.LayerNormalization(epsilon=_EPSILON, name=f"{name}_norm1")(x)

@@ -11,7 +11,7 @@ import numpy as np
 from itn_tf.data.labelled import Labelled
 from itn_tf.data.names import split_named, words
 from itn_tf.data.pixels import conform_array
-from itn_tf.data.reading import Reading
+from itn_tf.data.reading import FURTHER_SPLITS, Reading
 from itn_tf.data.settings import SPLIT_NAMES
 from itn_tf.data.shapes import ShapeRule, resize_mode
 from itn_tf.errors import UserError
@@ -34,6 +34,7 @@ def read_array_files(
     paths: Sequence[Path], rule: ShapeRule, resize: str, seen: Reading
 ) -> dict[str, Labelled]:
     """The splits of one file, or of shards joined in the order given."""
+    paths = _without_further_splits(paths, seen) if seen.version > 1 else paths
     parts = [
         part for p in paths for part in (_mat(p) if p.suffix.lower() == ".mat" else _npz(p, seen))
     ]
@@ -116,6 +117,21 @@ def _refuse_bands(where: str, images: np.ndarray) -> None:
         )
 
 
+def _splits_of(path: Path) -> list[str]:
+    """They are in a .mat file's name or, for affNIST's numbered batches, in its folder's."""
+    named = words(path.parent.name if path.stem.isdigit() else path.stem)
+    return [SPLIT_NAMES[word] for word in named if word in SPLIT_NAMES]
+
+
+def _without_further_splits(paths: Sequence[Path], seen: Reading) -> list[Path]:
+    """Beside a training file: SVHN's `extra`, as from TFDS, and affNIST's joined splits."""
+    splits = {path: _splits_of(path) for path in paths if path.suffix.lower() == ".mat"}
+    further = [p for p, own in splits.items() if own[1:] or (not own and "extra" in words(p.stem))]
+    further *= ["train"] in splits.values()
+    seen.skip(FURTHER_SPLITS, further)
+    return [path for path in paths if path not in further]
+
+
 def _mat(path: Path) -> list[_Part]:
     import scipy.io
 
@@ -131,9 +147,7 @@ def _mat(path: Path) -> list[_Part]:
             if labels.min() < 1 or labels.max() > 10:
                 raise UserError(f"{path} has labels outside SVHN's 1 to 10. {remedy}")
             labels = labels % 10
-    # The split is in the file's name or, for affNIST's numbered batches, in its folder's.
-    named = path.parent.name if path.stem.isdigit() else path.stem
-    split = next((SPLIT_NAMES[word] for word in words(named) if word in SPLIT_NAMES), "train")
+    split = next(iter(_splits_of(path)), "train")
     return [_checked(str(path), split, images, labels.ravel(), tuple("0123456789"))]
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itn_tf.data.levels import Levels
 
 DATA_VERSION = 2
+FURTHER_SPLITS = "splits other than train, validation and test"
 
 
 @dataclass

@@ -65,7 +65,7 @@ def _read(source: str, rule: ShapeRule, resize: str, reading: Reading) -> dict[s
     if source.startswith("tfds:"):
         from itn_tf.data.tfds import read_tfds  # Slow to import.
 
-        return read_tfds(source.removeprefix("tfds:"), rule, resize, reading.version)
+        return read_tfds(source.removeprefix("tfds:"), rule, resize, reading)
     path = SAMPLE if source == "sample" else Path(source).expanduser()
     if path.is_dir():
         return read_folder(path, rule, resize, reading)

@@ -8,6 +8,7 @@ import tensorflow_datasets as tfds
 
 from itn_tf.data.labelled import Labelled
 from itn_tf.data.pixels import conform_array
+from itn_tf.data.reading import FURTHER_SPLITS, Reading
 from itn_tf.data.settings import SPLIT_NAMES
 from itn_tf.data.shapes import ShapeRule, resize_mode
 from itn_tf.errors import UserError
@@ -19,7 +20,7 @@ _LOCAL_COPY = (
 _SHAPES_SAMPLED = 256
 
 
-def read_tfds(name: str, rule: ShapeRule, resize: str, version: int) -> dict[str, Labelled]:
+def read_tfds(name: str, rule: ShapeRule, resize: str, seen: Reading) -> dict[str, Labelled]:
     """The labelled splits of a data set, which is downloaded unless it is prepared on disk."""
     builder = _prepared(name)
     features = dict(builder.info.features.items())
@@ -34,13 +35,14 @@ def read_tfds(name: str, rule: ShapeRule, resize: str, version: int) -> dict[str
         for split in builder.info.splits
         if split in SPLIT_NAMES
     }
+    seen.skip(FURTHER_SPLITS, (split for split in builder.info.splits if split not in SPLIT_NAMES))
     if not streams:
         raise UserError(
             f"tfds:{name} has no split named train, validation or test. Choose another."
         )
     first = streams.get("train", next(iter(streams.values())))
     shape = rule([image.shape for image, _ in first.take(_SHAPES_SAMPLED)])
-    resize = resize_mode(resize, shape, version)
+    resize = resize_mode(resize, shape, seen.version)
     class_names = tuple(features[label_key].names)
     splits = {}
     for split, stream in streams.items():

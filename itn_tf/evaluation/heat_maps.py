@@ -42,9 +42,12 @@ class HeatMaps:
         total = np.zeros((len(images), SIDE, SIDE), np.float32)
         for name, gradient in tape.gradient(odds, maps, unconnected_gradients="zero").items():
             network, values = self._maps[name], maps[name].numpy()
-            # A network that flattens has other weights for each place, so no mean speaks for all.
-            weights = gradient if network.flattens else np.mean(gradient, (1, 2), keepdims=True)
-            cells = np.sum(weights * (values - values.mean((1, 2), keepdims=True)), 3)
+            offsets = values - values.mean((1, 2), keepdims=True)
+            if network.flattens:  # Each place has its own weights, as LayerCAM takes them.
+                cells = np.maximum(gradient * offsets, 0).sum(3)
+                cells -= cells.mean((1, 2), keepdims=True)
+            else:
+                cells = np.sum(np.mean(gradient, (1, 2), keepdims=True) * offsets, 3)
             rows, columns = map(_spread, _cell_centres(network)[cells.shape[1:]])
             total += rows @ cells @ columns.T * cells[0].size
         return total

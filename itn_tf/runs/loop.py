@@ -2,13 +2,15 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from itn_tf.files import for_tensorflow
 from itn_tf.runs import replicas
 from itn_tf.runs.checkpoint import Progress, restore_checkpoint, save_checkpoint
 from itn_tf.runs.cluster import Cluster
@@ -39,6 +41,16 @@ def compiled_step(model: keras.Model) -> Callable[[Batch], dict[str, tf.Tensor]]
     return step
 
 
+@contextmanager
+def _log(folder: Path) -> Iterator[None]:
+    with (
+        for_tensorflow(folder, writes=True) as path,
+        closing(tf.summary.create_file_writer(path)) as writer,
+        writer.as_default(),
+    ):
+        yield
+
+
 def run_training(
     model: keras.Model,
     batch_at: Callable[[int], Batch],
@@ -60,11 +72,9 @@ def run_training(
         return progress
     step = compiled_step(model)
     log_every = max(math.ceil(steps / _LOG_POINTS), min(steps // 4, _SHORTEST_LOG), 1)
-    writer = tf.summary.create_noop_writer()
-    if cluster.is_chief:
-        writer = tf.summary.create_file_writer(str(run / "logs"))
+    log = _log(run / "logs") if cluster.is_chief else nullcontext()
     bar = progress_bar("Training", steps, progress.step)
-    with writer.as_default(), bar, bfloat16_convolutions(bfloat16):
+    with log, bar, bfloat16_convolutions(bfloat16):
         saved_at = -math.inf
         while progress.step < steps:
             if cluster.chiefs(time.monotonic() - saved_at >= CHECKPOINT_SECONDS):
@@ -79,12 +89,11 @@ def run_training(
                 logs |= monitor() if cluster.is_chief else {}
                 for name, value in logs.items():
                     tf.summary.scalar(name, value, progress.step)
-                writer.flush()
+                tf.summary.flush()
                 progress.history.append({"step": progress.step} | logs)
                 model.reset_metrics()
             progress.seconds += time.monotonic() - started
             bar.set_postfix_str(f"loss {logs['loss']:.3f}", refresh=False)
             bar.update()
-    writer.close()
     save_checkpoint(model, progress, run, cluster)
     return progress

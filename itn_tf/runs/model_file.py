@@ -31,6 +31,6 @@ def read_model(path: Path, export: Path) -> Classifier:
     classifier = keras.saving.deserialize_keras_object(config, safe_mode=True)
     for number, place in enumerate(arrays["places"]):
         own = arrays[str(number)]
-        arrays[str(number)] = own if place < 0 else exported(place) / own
+        arrays[str(number)] = own if place < 0 else exported[place] / own
     classifier.set_weights([arrays[str(number)] for number in range(len(arrays["places"]))])
     return classifier

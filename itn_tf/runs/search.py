@@ -3,16 +3,18 @@
 import json
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 import filelock
+import grpc
 import keras_tuner
 
-from itn_tf.errors import DivergenceError
+from itn_tf.errors import DivergenceError, UserError
 from itn_tf.files import digest, read_json, write_json, write_text
 from itn_tf.runs.folder import METRICS, FolderFormat, Output, differences
 from itn_tf.runs.settings import Range, SearchSettings
@@ -21,6 +23,7 @@ TUNING = FolderFormat("tuning", version=1, early=("trials",))
 # Hyperband gives a trial 1, 3 or 9 ninths of the budget.
 _PARTS = 9
 _DIVERGED = 2.0
+_CHIEF_SECONDS = 60
 _FREE = ("max_trials", "report_pictures")  # Another value goes on with the same search.
 
 # From some flags, a share of the budget and a folder to work in, to a validation error.
@@ -51,6 +54,8 @@ def search(
         flags = {r.name: r.kind(values[r.name]) for r in ranges}
         return {"flags": flags, "budget": values.get("tuner/epochs", _PARTS) / _PARTS}
 
+    if is_worker and not _chief_answers(output.path / METRICS, settings.max_trials):
+        return []
     with nullcontext() if is_worker else output.claim(identity):
         oracle = _oracle(settings, ranges, identity["seed"])
         _run(oracle, lambda values: _stored_error(trial, described(values), identity, output.path))
@@ -67,6 +72,23 @@ def search(
             raise DivergenceError("Every trial diverged. Search lower values of learning_rate.")
         write_text(output.path / "best.flags", flagfile(trials[0]["flags"]))
     return trials
+
+
+def _chief_answers(metrics: Path, trials: int) -> bool:
+    """keras-tuner would wait an hour for a chief that has finished. Only a finished one may not."""
+    address = "{KERASTUNER_ORACLE_IP}:{KERASTUNER_ORACLE_PORT}".format_map(os.environ)
+    with grpc.insecure_channel(address) as channel:
+        for _ in range(_CHIEF_SECONDS):
+            with suppress(grpc.FutureTimeoutError):
+                grpc.channel_ready_future(channel).result(timeout=1)
+                return True
+            if metrics.exists() and len(read_json(metrics)["trials"]) >= trials:
+                print("The chief has finished this search.", file=sys.stderr)
+                return False
+    raise UserError(
+        f"No chief has answered at {address} for {_CHIEF_SECONDS} seconds. It may have finished; "
+        "if not, start it, and then this tuner."
+    )
 
 
 def _stored_error(trial: Trial, asked: dict[str, Any], identity: Any, folder: Path) -> float:

@@ -67,4 +67,4 @@ class ServedClassifier:
     def digest(self) -> str:
         if self.path.is_file():
             return digest(self.path.read_bytes())
-        return str(format_module(self.format).weights_digest(self.path))
+        return digest(*format_module(self.format).read_weights(self.path))

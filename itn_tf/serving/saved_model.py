@@ -15,7 +15,7 @@ import tensorflow as tf
 from itn_tf.data.listing import is_clutter
 from itn_tf.data.pictures import is_picture_name
 from itn_tf.errors import UserError
-from itn_tf.files import DRAFT, LOCK, digest, write_json
+from itn_tf.files import DRAFT, LOCK, for_tensorflow, write_json
 from itn_tf.serving.manifest import EXPORT_VERSION, Manifest, Runtime
 from itn_tf.serving.versions import EXPORT_MANIFEST, versions
 from itn_tf.serving.warm_up import write_warm_up
@@ -64,7 +64,7 @@ def _is_manifest(path: Path) -> bool:
 
 def load(folder: Path) -> tuple[Manifest, Runtime]:
     manifest = Manifest.from_json((folder / EXPORT_MANIFEST).read_bytes(), folder)
-    loaded = tf.saved_model.load(str(folder))
+    loaded = _loaded(folder)
 
     def answers(images: np.ndarray) -> dict[str, Any]:
         return loaded.signatures["pixels"](images=images)
@@ -75,19 +75,17 @@ def load(folder: Path) -> tuple[Manifest, Runtime]:
     return manifest, answers
 
 
-def read_weights(folder: Path) -> Callable[[int], np.ndarray]:
-    """Each of the `variables` that it was written with, by its place. It checks their sums."""
-    reader = tf.train.load_checkpoint(_stored(folder))
-    return lambda place: reader.get_tensor(f"weights/{place}/.ATTRIBUTES/VARIABLE_VALUE")
+def read_weights(folder: Path) -> list[np.ndarray]:
+    """The `variables` that it was written with. Their checksums are checked."""
+    with for_tensorflow(folder / "variables") as path:
+        reader = tf.train.load_checkpoint(str(Path(path, "variables")))
+        count = sum(name.startswith("weights/") for name in reader.get_variable_to_shape_map())
+        return [reader.get_tensor(f"weights/{i}/.ATTRIBUTES/VARIABLE_VALUE") for i in range(count)]
 
 
-def weights_digest(folder: Path) -> str:
-    count = sum(name.startswith("weights/") for name, _ in tf.train.list_variables(_stored(folder)))
-    return digest(*map(read_weights(folder), range(count)))
-
-
-def _stored(folder: Path) -> str:
-    return str(folder / "variables" / "variables")
+def _loaded(folder: Path) -> Any:
+    with for_tensorflow(folder) as path:
+        return tf.saved_model.load(path)
 
 
 def write_saved_model(
@@ -112,13 +110,14 @@ def write_saved_model(
     module.weights = [variable.value for variable in variables]
     draft = folder.with_name(DRAFT + folder.name)
     try:
-        tf.saved_model.save(module, draft, dict(signatures))
-        write_json(draft / EXPORT_MANIFEST, {"version": EXPORT_VERSION, **manifest})
-        write_warm_up(draft, requests)
-        if is_sound and not is_sound(tf.saved_model.load(str(draft))):
+        with for_tensorflow(draft, writes=True) as path:
+            tf.saved_model.save(module, path, dict(signatures))
+            write_json(Path(path, EXPORT_MANIFEST), {"version": EXPORT_VERSION, **manifest})
+            write_warm_up(Path(path), requests)
+        if is_sound and not is_sound(_loaded(draft)):
             raise UserError(UNSOUND)
-        for path in filter(Path.is_file, draft.rglob("*")):
-            with path.open("r+b") as file:
+        for written in filter(Path.is_file, draft.rglob("*")):
+            with written.open("r+b") as file:
                 os.fsync(file.fileno())
         draft.rename(folder)
     finally:

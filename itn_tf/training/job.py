@@ -1,5 +1,6 @@
 """One training run, from a data source to a finished run folder."""
 
+import sys
 from functools import partial
 from typing import Any
 
@@ -7,6 +8,7 @@ from itn_tf.data.inspection import announce
 from itn_tf.data.learned import records
 from itn_tf.evaluation.run_report import finish_run
 from itn_tf.evaluation.stability import stability
+from itn_tf.runs.devices import describe_device
 from itn_tf.runs.folder import Metrics, Output
 from itn_tf.runs.report import Report
 from itn_tf.runs.run import RUN
@@ -29,6 +31,7 @@ def train_classifier(**flags: Any) -> Metrics:
     inspection = announce(data.splits(), data.reading)
     if settings.dry_run:
         return {"data": inspection}
+    print(describe_device(settings.strategy), file=sys.stderr)
 
     def work() -> tuple[Metrics, Report] | None:
         metrics: Metrics = {f"{name}_images": len(split) for name, split in data.splits().items()}

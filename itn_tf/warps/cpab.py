@@ -24,12 +24,21 @@ def flow(
     for power in range(2, _SERIES_TERMS + 1):
         term = fields[..., :2] @ term / (steps * power)
         moves += term
-    moves = tf.reshape(moves, [-1, 6])  # exp(A/steps) − I
-    first = tf.range(tf.shape(fields)[0])[:, None, None] * fields.shape[1]
+    moves = tf.reshape(moves, [-1, fields.shape[1], 6])  # exp(A/steps) − I
     for _ in range(steps):
-        a, b, c, d, e, f = tf.unstack(tf.gather(moves, first + triangle_of(x, y, cells)), 6, -1)
+        a, b, c, d, e, f = tf.unstack(_looked_up(moves, triangle_of(x, y, cells)), 6, -1)
         x, y = x + a * x + b * y + c, y + d * x + e * y + f
     return x, y
+
+
+def _looked_up(tables: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
+    """`[N, H, W, 6]` from each image's `[N, T, 6]` table."""
+    count = tables.shape[1]
+    # A gather's gradient is a scatter, which a GPU runs serially under op determinism.
+    if tf.config.get_visible_devices("GPU"):
+        return tf.einsum("nhwt,ntc->nhwc", tf.one_hot(rows, count, dtype=tables.dtype), tables)
+    first = tf.range(tf.shape(tables)[0])[:, None, None] * count
+    return tf.gather(tf.reshape(tables, [-1, 6]), first + rows)
 
 
 class CPAB:

@@ -129,12 +129,25 @@ def test_svhn_files_call_zero_ten(tmp_path):
             "y": np.array([10, 1, 2])[LABELS[rows], None],
         }
         scipy.io.savemat(tmp_path / f"{name}_32x32.mat", arrays)
+    scipy.io.savemat(tmp_path / "extra_32x32.mat", arrays | {"X": 255 - arrays["X"]})
+    alone, beside = (load(str(tmp_path / name), validation=0) for name in ("t*.mat", "*.mat"))
+    assert len(alone.train) == len(beside.train) and "extra_32" in str(beside.reading.skipped)
     for data in (
         load(str(tmp_path / "*.mat")),
         load(tmp_path / "train_32x32.mat", test_data=tmp_path / "test_32x32.mat"),
     ):
         np.testing.assert_array_equal(data.test.images, colour[20:])
         assert [data.test.class_names[i] for i in data.test.labels] == [str(i) for i in LABELS[20:]]
+
+
+def test_affnist_batches_that_join_two_splits_are_not_read_twice(tmp_path):
+    images = np.random.default_rng(1).integers(0, 256, (30, 1600), np.uint8)
+    splits = {"training": slice(15), "validation": slice(15, 21), "test": slice(21, 30)}
+    for name, rows in (splits | {"training_and_validation": slice(21)}).items():
+        (tmp_path / f"{name}_batches").mkdir()
+        record = {"image": images[rows].T, "label_int": LABELS[None, rows]}
+        scipy.io.savemat(tmp_path / f"{name}_batches/1.mat", {"affNISTdata": record})
+    assert [*map(len, load(str(tmp_path / "*_batches/1.mat")).splits().values())] == [15, 6, 9]
 
 
 def test_affnist_files_hold_a_column_for_each_image(tmp_path):

@@ -12,7 +12,13 @@ from pathlib import Path
 import grpc
 import pytest
 import tensorflow as tf
-from google.protobuf import text_format
+from google.protobuf import (
+    descriptor_pb2,
+    descriptor_pool,
+    message_factory,
+    text_format,
+    wrappers_pb2,
+)
 from PIL import Image
 from tensorflow_serving.apis import predict_pb2, prediction_log_pb2, prediction_service_pb2_grpc
 from tensorflow_serving.config import model_server_config_pb2
@@ -38,6 +44,51 @@ def test_the_configs_parse_and_are_where_the_compose_file_says():
     assert (entry.base_path, entry.model_platform) == (f"/models/{entry.name}", "tensorflow")
     named = re.findall(r"=/config/(\S+)", (EXPORT / "compose.yaml").read_text())
     assert len(named) == 2 and all((EXPORT / name).is_file() for name in named)
+
+
+def batching_parameters():
+    """The package of TF Serving's protos lacks this one, so its fields are declared here."""
+    fields, kinds = [], descriptor_pb2.FieldDescriptorProto
+    sizes = "max_batch_size batch_timeout_micros max_enqueued_batches num_batch_threads"
+    wrapped = dict.fromkeys([*sizes.split(), "max_execution_batch_size"], "Int64Value")
+    for name, kind in (wrapped | {"enable_large_batch_splitting": "BoolValue"}).items():
+        fields.append({"name": name, "type_name": f".google.protobuf.{kind}"})
+    fields.append({"name": "pad_variable_length_inputs", "type": kinds.TYPE_BOOL})
+    message = {"name": "Batching", "field": [f | {"number": i} for i, f in enumerate(fields, 1)]}
+    file = {"name": "batching.proto", "dependency": [wrappers_pb2.DESCRIPTOR.name]}
+    pool = descriptor_pool.Default()
+    pool.Add(descriptor_pb2.FileDescriptorProto(message_type=[message], **file))
+    empty = message_factory.GetMessageClass(pool.FindMessageTypeByName("Batching"))()
+    return text_format.Parse((EXPORT / "batching.config").read_text(), empty)
+
+
+def test_the_servers_scheduler_splits_a_large_request():
+    """TensorFlow's batching operation runs on the scheduler that TF Serving configures."""
+    own = batching_parameters()
+
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.int32)])
+    def batch_sizes(x):
+        return tf.fill(tf.shape(x), tf.size(x))
+
+    @tf.function
+    def request(x):
+        return tf.raw_ops.BatchFunction(
+            in_tensors=[x],
+            captured_tensors=[],
+            f=batch_sizes.get_concrete_function(),
+            Tout=[tf.int32],
+            num_batch_threads=own.num_batch_threads.value,
+            max_batch_size=own.max_batch_size.value,
+            batch_timeout_micros=own.batch_timeout_micros.value,
+            max_enqueued_batches=own.max_enqueued_batches.value,
+            allowed_batch_sizes=[own.max_execution_batch_size.value],
+            enable_large_batch_splitting=own.enable_large_batch_splitting.value,
+        )[0]
+
+    assert request(tf.range(2000)).numpy().tolist() == [32] * 2000
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        request(tf.range(2049))
+    assert re.search(r"serving:\d+\.\d+\.\d+\n", (EXPORT / "compose.yaml").read_text())
 
 
 def test_every_warm_up_request_runs(model, trained_run):

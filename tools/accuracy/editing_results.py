@@ -154,12 +154,12 @@ class Shop:
 
     def marks(self, name: str, flags: dict[str, Any]) -> Result:
         """Half of the photographs get a mark somewhere. How often is the peak on it?"""
-        random, folder, centres = np.random.default_rng(0), self.folder / "marked", {}
+        random, folder, centres = np.random.default_rng(1), self.folder / "marked", {}
         for number, path in enumerate(random.permutation(self.files)):
             picture, centre = Image.open(path).resize((224, 224)), random.uniform(0.1, 0.9, 2)
             box = [*224 * (centre - _MARK / 2), *224 * (centre + _MARK / 2)]
             if number % 2:
-                ImageDraw.Draw(picture).ellipse(box, "yellow", "blue", 6)
+                ImageDraw.Draw(picture).rectangle(box, "magenta", "green", 6)
             file = folder / ("test" if number >= 80 else "train") / ("plain", "marked")[number % 2]
             file.mkdir(parents=True, exist_ok=True)
             picture.save(file / f"{number}.png")

@@ -23,7 +23,7 @@ from itn_tf.files import write_text
 from itn_tf.settings import REQUIRED, Settings, setting
 
 HERE = Path(__file__).parent
-_FEWEST_ROUNDS, _MOST_ROUNDS, _ENOUGH_SECONDS = 3, 7, 5
+_MOST_ROUNDS, _ENOUGH_SECONDS = 7, 5
 # By default glibc returns large blocks to the system, which can halve PyTorch's speed.
 _KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**34)}
 
@@ -35,6 +35,8 @@ class BenchmarkSettings(Settings):
     only: str = setting("", "Time only the cases whose name has this text.")
     threads: int = setting(0, "The cores that every contender gets; 0 takes all.")
     addons: str = setting("build/runtimes/tf2.15/bin/python", "The Python of `make addons`.")
+    torch: str = setting("build/runtimes/torch/bin/python", "The Python of `make suite`.")
+    rounds: int = setting(3, "The fewest rounds.", least=1)
     profile: bool = setting(False, "Also list the operations that take most of each one's time.")
 
 
@@ -42,7 +44,8 @@ class Runner:
     """A contender's `stopwatch`."""
 
     def __init__(self, contender: Contender, settings: BenchmarkSettings) -> None:
-        python = settings.addons if contender.function.startswith("in_addons") else sys.executable
+        others = {"in_addons": settings.addons, "in_best_torch": settings.torch}
+        python = os.path.abspath(others.get(contender.function.split(".")[0], sys.executable))  # noqa: PTH100
         command = [python, str(HERE / "stopwatch.py"), contender.function]
         self.contender, self.log = contender, tempfile.TemporaryFile("w+")  # noqa: SIM115
         self.process: Any = subprocess.Popen(
@@ -51,7 +54,7 @@ class Runner:
             stdout=subprocess.PIPE,
             stderr=self.log,
             text=True,
-            env=os.environ | (_KEEP_MEMORY if contender.function.startswith("in_torch") else {}),
+            env=os.environ | (_KEEP_MEMORY if "torch" in contender.function else {}),
         )
         self.times: list[float] = []
         self.megabytes = 0.0
@@ -88,7 +91,7 @@ def compare(case: Case, settings: BenchmarkSettings) -> list[str]:
         runner.answer()
     started = time.monotonic()
     for number in range(_MOST_ROUNDS):
-        if number < _FEWEST_ROUNDS or time.monotonic() - started < _ENOUGH_SECONDS:
+        if number < settings.rounds or time.monotonic() - started < _ENOUGH_SECONDS:
             for runner in runners:
                 runner.time_round()
     cells = [case.name, runners[0].cell()]
@@ -120,7 +123,7 @@ def main(settings: BenchmarkSettings) -> None:
     os.environ["OMP_NUM_THREADS"] = str(len(cores))
     os.environ["BENCHMARK_DATA"] = str(Path(settings.data).absolute())
     os.environ["BENCHMARK_OUT"] = str(Path(settings.out).absolute())
-    subprocess.run([sys.executable, HERE / "making.py"], check=True)
+    subprocess.run([sys.executable, HERE / "making.py", *settings.rows], check=True)
     for row in settings.rows:
         if row in ROWS:
             text = table(row, settings)

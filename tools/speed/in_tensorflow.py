@@ -9,22 +9,26 @@ from unittest import mock
 import keras
 import numpy as np
 import tensorflow as tf
-from samples import cifar100, made, pictures
+from samples import cifar100, made, pictures, shortest, svhn
 from stopwatch import Work
 from tensorflow.tsl.profiler.protobuf import xplane_pb2
 
 import itn_tf
+from itn_tf.backbones.catalog import make_backbone
+from itn_tf.backbones.embedder import Embedder
 from itn_tf.data.batches import batch_rows
 from itn_tf.data.labelled import Labelled
 from itn_tf.data.pixels import centred
 from itn_tf.data.sources import read_source
+from itn_tf.evaluation.measures import error_rate
 from itn_tf.introspection.pool import Pool
 from itn_tf.runs.loop import compiled_step
 from itn_tf.runs.precision import bfloat16_convolutions
+from itn_tf.serving.formats import ServedClassifier
 from itn_tf.stylization.store import load_styles
 from itn_tf.stylization.strips import stylise_picture
 from itn_tf.training.descent import build_model
-from itn_tf.training.settings import RESNET, TrainSettings
+from itn_tf.training.settings import DINOV2, RESNET, TrainSettings
 from itn_tf.warps.families import Warp
 from itn_tf.warps.settings import EXTENTS, WarpSettings
 
@@ -90,13 +94,45 @@ def combn(network: str, side: int, batch: int, components: int) -> Work:
     return Work(partial(tf.function(model.train_step), data))
 
 
-def infer(network: str, side: int, batch: int, folder: str = "export/1") -> Work:
-    """With `folder="plain"`, what `keras.Model.export` made of the same classifier."""
-    loaded = tf.saved_model.load(made(f"{network}_{side}") / folder)
-    name = "pixels" if "pixels" in loaded.signatures else "serve"
-    ((key, spec),) = loaded.signatures[name].structured_input_signature[1].items()
-    inputs = {key: tf.cast(pictures(side, batch), spec.dtype)}
-    return Work(lambda: loaded.signatures[name](**inputs))
+def infer(network: str, side: int, batch: int) -> Work:
+    loaded = tf.saved_model.load(made(f"{network}_{side}") / "export/1")
+    images = tf.constant(pictures(side, batch))
+    return Work(lambda: loaded.signatures["pixels"](images=images))
+
+
+def infer_file(network: str, side: int, batch: int) -> Work:
+    """The run's LiteRT file in int8, as `predict` runs it."""
+    model = ServedClassifier(made(f"{network}_{side}.tflite"))
+    return Work(partial(model.answers, pictures(side, batch)))
+
+
+def embed(count: int) -> Work:
+    images, embedder = (
+        pictures(224, count),
+        Embedder(make_backbone(DINOV2, (224, 224, 3)), ["embeddings"]),
+    )
+
+    def run(count: int) -> None:
+        with bfloat16_convolutions(True):
+            embedder(images[:count])
+
+    run(8)
+    return Work(partial(run, count), is_warm=True)
+
+
+def to_target() -> Work:
+    """The default method, with its search for ranges and its tracing."""
+    train, validation = (Labelled(x, y, tuple("0123456789")) for x, y in svhn())
+
+    def error(steps: int) -> float:
+        settings = TrainSettings.create(data="-", out="-", backbone="bcnn", steps=steps)
+        step = compiled_step(model := build_model(settings.filled(len(train), False), train))
+        with bfloat16_convolutions(True):
+            for rows in (batch_rows(len(train), 64, 0, number) for number in range(steps)):
+                step((train.images[rows], train.labels[rows]))
+        return error_rate(model.classifier.probabilities, validation)
+
+    return Work(partial(error, shortest(error, "itn_tf")), is_warm=True)
 
 
 def read(folder: str) -> Work:

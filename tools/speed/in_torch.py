@@ -95,13 +95,6 @@ def combn(network: str, side: int, batch: int, components: int) -> Work:
     return Work(run)
 
 
-def infer(network: str, side: int, batch: int) -> Work:
-    pixels = pictures(side, batch)
-    backbone = make_backbone(network, side, pixels.shape[3])
-    model = nn.Sequential(backbone, nn.Linear(backbone.size, 10), nn.Softmax(1)).eval()
-    return Work(torch.inference_mode()(lambda: model(_planes(pixels)).numpy()))
-
-
 def stylise(side: int) -> Work:
     network, pixels = style_network(16).eval(), pictures(side, 1)
 

@@ -1,11 +1,13 @@
 """What the benchmark compares."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from samples import made
+from samples import TARGET, data_folder, made
 
-_NAMES = {"bcnn": "B-CNN", "resnet32": "ResNet-32", "resnet18": "ResNet-18"}
+_NAMES = {"bcnn": "B-CNN", "resnet32": "ResNet-32", "resnet18": "ResNet-18", "dinov2": "DINOv2"}
+_PROBE = Path(__file__).parents[1] / "accuracy" / "probe.py"
 _WARPED = ((28, 1), (28, 64), (32, 64), (32, 512), (84, 64), (224, 1), (224, 64))
 
 
@@ -28,6 +30,10 @@ def _ours(function: str, name: str = "itn_tf", **arguments: Any) -> Contender:
 
 def _torch(function: str, name: str = "PyTorch", **arguments: Any) -> Contender:
     return Contender(name, f"in_torch.{function}", arguments)
+
+
+def _best(function: str, name: str = "PyTorch", **arguments: Any) -> Contender:
+    return Contender(name, f"in_best_torch.{function}", arguments)
 
 
 def _command(name: str, command: str, *flags: object, is_warm: bool = False) -> Contender:
@@ -75,12 +81,36 @@ def combn() -> Iterator[Case]:
             yield Case(f"{name}, {count} components", both)
 
 
-def inference() -> Iterator[Case]:
-    networks = ("bcnn", 28), ("resnet32", 32), ("resnet32", 84), ("resnet18", 224)
-    sizes = [(*network, batch) for network in networks for batch in (1, 64, 512)]
-    for name, size in _sized(*(size for size in sizes if size[1] * size[2] <= 32 * 512)):
-        plain = _ours("infer", "Keras's export", folder="plain", **size)
-        yield Case(name, [_ours("infer", **size), plain, _torch("infer", **size)])
+def embedding() -> Iterator[Case]:
+    peer = _best("infer", "`transformers`", network="dinov2", side=224, batch=8, count=600)
+    yield Case("600 pictures, DINOv2-small", [_ours("embed", count=600), peer])
+
+
+def frozen() -> Iterator[Case]:
+    source = data_folder() / "grocery"
+    flags = "--backbone=facebook/dinov2-small", "--train_layers=none", "--warp=none", "--out=run"
+    probe = {"arguments": ["-W", "ignore", str(_PROBE), str(source)], "is_warm": True}
+    ours = _command("itn_tf", "train", f"--data={source}", *flags, is_warm=True)
+    yield Case("Groceries", [ours, Contender("The probe", "in_best_torch.python", probe)])
+
+
+def to_target() -> Iterator[Case]:
+    yield Case(f"SVHN to {TARGET:.0%}", [_ours("to_target"), _best("to_target")])
+
+
+def _exported() -> Iterator[tuple[str, dict[str, Any]]]:
+    networks = ("dinov2", 224), ("resnet18", 224), ("bcnn", 28)
+    return _sized(*((*network, batch) for network in networks for batch in (1, 32)))
+
+
+def litert() -> Iterator[Case]:
+    for name, size in _exported():
+        yield Case(name, [_ours("infer_file", **size), _best("infer", **size)])
+
+
+def saved_model() -> Iterator[Case]:
+    for name, size in _exported():
+        yield Case(name, [_ours("infer", **size), _best("infer", is_plain=True, **size)])
 
 
 def reading() -> Iterator[Case]:
@@ -104,10 +134,10 @@ def commands() -> Iterator[Case]:
         "`import tensorflow`", "in_shell.python", {"arguments": ["-c", "import tensorflow"]}
     )
     yield Case("`train --help`", [_command("itn_tf", "train", "--help"), bare])
-    for network, side in (("bcnn", 28), ("resnet32", 32), ("resnet18", 224)):
-        run = made(f"{network}_{side}")
-        predict = _command("itn_tf", "predict", f"--model={run}", run / "picture.jpg")
-        yield Case(f"`predict`, {_NAMES[network]}", [predict, bare])
+    run = made("dinov2_224")
+    for name, suffix in {"SavedModel": "", "LiteRT": ".tflite", "ONNX": ".onnx"}.items():
+        predict = _command("itn_tf", "predict", f"--model={run}{suffix}", run / "picture.jpg")
+        yield Case(f"`predict`, DINOv2, {name}", [predict, bare])
     flags = made("resnet18_224/picture.jpg"), "--style=monet-bordighera", "--out=painted"
     yield Case("`style apply`", [_command("itn_tf", "style", "apply", *flags), bare])
 
@@ -126,6 +156,14 @@ def growth() -> Iterator[Case]:
     yield tenfold("classes", 10, "train", f"--data={made('classes_#.npz')}", *brief)
     support = f"--support={made('support_#.npz')}"
     yield tenfold("classes", 5, "adapt", f"--model={run}", support, "--out=run")
+    yield tenfold(
+        "images", 1000, "train", f"--data={made('images_#.npz')}", "--out=run", "--dry_run"
+    )._replace(name="The inspection, 1,000 images")
+    tested = f"--data={made('images_#.npz')}", "--draws=2", "--warped_images=20", "--out=run"
+    yield tenfold("images", 1000, "evaluate", f"--model={run}", *tested)
+    yield tenfold(
+        "pictures", 20, "predict", f"--model={run}", "--explain=why", made("small_#")
+    )._replace(name="`predict --explain`, 20 pictures")
     source = f"--template={run}", f"--data={made('classes_100.npz')}", "--steps=4"
     yield tenfold("classes", 10, "bank", *source, "--classes=#", "--out=bank")
     yield tenfold("large JPEGs", 200, "predict", f"--model={run}", made("jpegs_#"))
@@ -134,7 +172,5 @@ def growth() -> Iterator[Case]:
     yield Case("A ComBN step, 20 components", both)
 
 
-ROWS = {
-    row.__name__: row
-    for row in (step, affine, cpab, bank, combn, inference, reading, stylising, commands, growth)
-}
+_ROWS = embedding, frozen, litert, saved_model, to_target, step, affine, cpab, bank, combn
+ROWS = {row.__name__: row for row in (*_ROWS, reading, stylising, commands, growth)}

@@ -1,9 +1,13 @@
 """Where the benchmark's inputs are, and the pictures that all contenders get."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+
+# The error to reach on SVHN, and the lengths of schedule that may reach it.
+TARGET, LENGTHS = 0.13, (400, 600, 900, 1350, 2000, 3000)
 
 
 def data_folder() -> Path:
@@ -17,6 +21,20 @@ def made(name: str) -> Path:
 
 def cifar100() -> Path:
     return data_folder() / "cifar100.npz"
+
+
+def svhn() -> list[tuple[np.ndarray, np.ndarray]]:
+    """Images and labels to train on, and a fifth of the training split to validate on."""
+    arrays, order = np.load(data_folder() / "svhn.npz"), np.random.default_rng(0).permutation(10000)
+    return [(arrays["x_train"][rows], arrays["y_train"][rows]) for rows in np.split(order, [8000])]
+
+
+def shortest(error_after: Callable[[int], float], who: str) -> int:
+    """The fewest steps that reach the target. They are noted beside the tables."""
+    steps = next(steps for steps in LENGTHS if error_after(steps) <= TARGET)
+    with (made("") / "../steps.txt").open("a") as notes:
+        print(f"{who}: {steps} steps", file=notes)
+    return steps
 
 
 def basis_path() -> Path:

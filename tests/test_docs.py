@@ -10,6 +10,7 @@ import tensorflow as tf
 from PIL import Image
 from safetensors.numpy import save_file
 
+import itn_tf
 from itn_tf import tune
 from itn_tf.backbones import hub
 from itn_tf.cli import parse_flags
@@ -52,7 +53,7 @@ def commands(page):
     for block in blocks(page, "sh"):
         for line in re.findall(r"python -m itn_tf\.(.*)", block.replace("\\\n", "")):
             needs_cluster = "TF_CONFIG" in block or "KERASTUNER" in block
-            yield shlex.split(line.removesuffix("&"), comments=True), needs_cluster
+            yield shlex.split(re.sub("&$| > .*", "", line), comments=True), needs_cluster
 
 
 def each_page(language=None):
@@ -66,8 +67,11 @@ def test_python_examples_run(page, trained_run, digits, tmp_path, monkeypatch, c
     (tmp_path / "runs").mkdir()
     (tmp_path / "runs" / "demo").symlink_to(trained_run)
     Image.fromarray(digits["x_test"][digits["y_test"] == 1][0, ..., 0]).save("digit.png")
+    for name in set(re.findall(r"digits\.(?:onnx|tflite)", page.read_text())):
+        itn_tf.export_model(trained_run, name)
     exec(compile("\n".join(blocks(page, "python")), page.name, "exec"), {})
-    assert capsys.readouterr().out.strip()
+    printed = capsys.readouterr().out.splitlines()
+    assert printed and (page.stem != "serving" or printed[1:] == ["1", "1"])
 
 
 @pytest.fixture(scope="module")

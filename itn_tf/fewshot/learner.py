@@ -89,15 +89,16 @@ class Learner:
         """PLDA; with `moves`, on a ComBN of the template and the components that needs no descent.
 
         Its `shared` weight carries the template to the bank's domain. Its `reach` goes to the
-        bank's classes that are most like the new ones. Neither is used by default where the
-        bank's validation found no gain.
+        bank's classes that are most like the new ones. By default, the first is what the bank's
+        validation chose, and the second, which validation classes gained nothing by, is 0.
         """
         bank, shared, reach = self.bank, 0.0, 0.0
         origin, alpha = bank.unmoved, np.zeros(len(bank.names))
         if moves and moves.shared is not None:
-            shared, reach = moves.shared, moves.reach
-        elif moves and bank.step:
-            origin, reach, alpha = bank.moved, moves.reach, alpha + bank.step / len(alpha)
+            shared, reach = moves.shared, moves.reach or 0.0
+        elif moves:
+            origin, reach = bank.moved, moves.reach or 0.0
+            alpha += (bank.step or 0) / len(alpha)
         # The bank's classes describe "the rest" better than a few pictures of it do.
         own = support.labels < len(support.own_labels())
         rows, names = support.rows[own], tuple(map(str, support.own_labels()))

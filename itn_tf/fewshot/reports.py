@@ -59,6 +59,8 @@ def _components(settings: AdaptSettings, bank: Bank, weights: Mapping[str, float
         base = min(weights.get(name, 0) for name in bank.names)
         names = [name for name in names if weights[name] > base + 1e-6]
         text = f"These are the most like the new classes. Each other component weighs {base:.3f}."
+        if not names:
+            return Section("Components", f"Each of the {len(weights)} weighs {base:.3f}.")
     table: list[list[Any]] = [["Component", "Weight", ""]]
     for name in names[:_MOST_ROWS]:
         strip = small_grid_png(bank.component(name).exemplars[None])

@@ -61,6 +61,8 @@ def restacked(
             own = held.subset(is_unseen).scale(logits[name][is_unseen], named[name].usual_scale)
             logits[name][~is_unseen] = logits[_KEPT][~is_unseen] / own
     counts, prior = statistics.moments()[0][: len(statistics.class_names)], statistics.frequencies
+    if not (kept or old.head.members()[1:]):  # As in `train`, means alone have no bias for size.
+        counts = np.ones(len(counts))
     expected = {_KEPT: 1.0} | {name: own.usual_scale for name, own in named.items()}
     needs = {_KEPT: (-1,)} | {name: own.sources for name, own in named.items()}
 

@@ -20,9 +20,11 @@ S = TypeVar("S", bound=Settings)
 
 
 def for_bank(settings: S, step: float | None) -> S:
-    """A bank that has no validated `step` takes the weight that was usual when it was built."""
-    is_open = step is None and settings.flat()["shared"] is None
-    return settings.having(shared=0.9) if is_open else settings
+    """A bank that has no validated `step` takes the weights that were usual when it was built."""
+    usual = {"shared": 0.9, "reach": 0.1} if step is None else {"reach": 0.0}
+    return settings.having(
+        **{name: own for name, own in usual.items() if settings.flat()[name] is None}
+    )
 
 
 class BankSettings(Settings):
@@ -58,7 +60,9 @@ class LearnSettings(Settings):
     selection_threshold: float | None = setting(
         None, "Select only components more accurate than this; auto is 0.75 for :threshold.", most=1
     )
-    reach: float = setting(0.1, "The default method's weight on the nearest components.", most=1)
+    reach: float | None = setting(
+        None, "The default method's weight on the nearest components; auto is 0.", most=1
+    )
     shared: float | None = setting(
         None,
         "Its weight on the mean of all components; auto is what the bank's validation chose.",

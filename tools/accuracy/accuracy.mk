@@ -84,11 +84,13 @@ interpolation-cifar10 interpolation-imagenet interpolation-dinov2: interpolation
 	$(RUN).bank $(BANK_$*) $(CIFAR100) --classes=50 --out=$(RUNS)/bank_$*
 	$(EPISODES) --bank=$(RUNS)/bank_$* --methods=$(CONTROLLED) --shots=5 --slow_episodes=40 \
 	  --learning_rate=0.001 --out=$(RUNS)/interpolation_$*
+	$(EPISODES) --bank=$(RUNS)/bank_$* --ways=5 --queries=10 --methods=default,plda \
+	  --out=$(RUNS)/five_way_$*
 
 five-way: install
 	$(RUN).bank --template=facebook/dinov2-small --steps=1 --per_class=20 $(CIFAR100) --classes=50 \
 	  --out=$(RUNS)/bank_dinov2_224
-	$(EPISODES) --bank=$(RUNS)/bank_dinov2_224 --ways=5 --queries=10 --methods=plda,centroid \
+	$(EPISODES) --bank=$(RUNS)/bank_dinov2_224 --ways=5 --queries=10 --methods=default,centroid \
 	  --out=$(RUNS)/five_way
 
 imagenet-table: install

@@ -76,12 +76,14 @@ def parse_flags(kind: type[S], arguments: Sequence[str]) -> tuple[S, list[str]]:
     """The settings, and the arguments that are not flags. A later flag overrides an earlier one."""
     values = flags.FlagValues()
     for field in kind.declared():
-        _DEFINERS.get(field.type, flags.DEFINE_string)(field.name, None, "", flag_values=values)
+        text = flags.DEFINE_multi_string if field.metadata["adds_up"] else flags.DEFINE_string
+        _DEFINERS.get(field.type, text)(field.name, None, "", flag_values=values)
     try:
         rest = values(["", *with_flagfiles(arguments)])[1:]
     except flags.Error as error:
         raise UserError(f"{str(error).rstrip('.')}\nSee --helpfull for the flags.") from None
     given = {name: values[name].value for name in values if values[name].present}
+    given |= {name: ",".join(own) for name, own in given.items() if isinstance(own, list)}
     return kind.create(**given), rest
 
 

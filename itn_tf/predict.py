@@ -24,11 +24,11 @@ def main(settings: PredictSettings, *paths: str) -> None:
             files.extend(itn_tf.queue_images(settings.model, every, settings.queue))
         except BrokenPicturesError as error:
             broken = error
+        if not (files or broken):
+            print("The run has learned from all of these pictures.", file=sys.stderr)
     if settings.explain:
         with suppress(BrokenPicturesError):  # The predictions name them.
-            itn_tf.explain_images(
-                settings.model, files if settings.queue else paths, settings.explain
-            )
+            itn_tf.explain_images(settings.model, paths, settings.explain, files)
         print(f"Explanations: {printable(settings.explain)}", file=sys.stderr)
     found = itn_tf.predict_images(settings.model, files, settings.top, settings.reject)
     print_predictions(found, settings, files)

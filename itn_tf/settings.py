@@ -23,6 +23,7 @@ def setting(
     least: float = 0,
     most: float = math.inf,
     location: bool = False,
+    adds_up: bool = False,
 ) -> Any:
     """Declares a field of `Settings`.
 
@@ -33,9 +34,10 @@ def setting(
         least: the smallest valid number.
         most: the largest valid number.
         location: whether this only says where files are, and so does not define a result.
+        adds_up: whether a tuple keeps items that repeat, and those of a flag that is repeated.
     """
     rules = {"text": text, "choices": choices, "range": (least, most), "location": location}
-    return dataclasses.field(default=default, metadata=rules)
+    return dataclasses.field(default=default, metadata=rules | {"adds_up": adds_up})
 
 
 @typing.dataclass_transform(kw_only_default=True, frozen_default=True)
@@ -145,8 +147,7 @@ def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
     if not items:
         raise UserError(f"--{field.name} is empty. Give one or more values.")
     found = [_checked_item(field, kind, item) for item in items]
-    # Where the items are the user's own names, a comma may be part of one, so repeats stay.
-    return tuple(found if field.default == ("",) else dict.fromkeys(found))
+    return tuple(found if field.metadata["adds_up"] else dict.fromkeys(found))
 
 
 def _checked_item(field: dataclasses.Field[Any], kind: Any, value: Any) -> Any:

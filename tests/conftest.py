@@ -1,3 +1,4 @@
+import contextlib
 import os
 import tempfile
 
@@ -68,7 +69,8 @@ def frozen_run(digits, tmp_path_factory):
         write_digits(folder / "data" / split, digits, split, dict.fromkeys((0, 1, 7), count))
     flags = {"backbone": folder / "w.safetensors", "train_layers": "none", "image_size": "28"}
     flags |= {"warp": "none", "bfloat16": False}
-    itn_tf.train_classifier(data=folder / "data", out=folder / "run", **flags)
+    with contextlib.chdir(folder):  # It must find its pictures again from anywhere.
+        itn_tf.train_classifier(data="data", out="run", **flags)
     return folder / "run", folder / "data", flags
 
 

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,11 @@ class Labelled:
         if self.files is not None:
             return str(self.files["path"][row])
         return f"image {row if self.numbers is None else self.numbers[row]}"
+
+    def lasting_names(self) -> list[str]:
+        """Names that hold in any working directory."""
+        names = map(self.name, range(len(self)))
+        return [*names] if self.files is None else [str(Path(name).absolute()) for name in names]
 
     def marks(self) -> np.ndarray:
         """`[N]` numbers by which the images can be recognised again."""

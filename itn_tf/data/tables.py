@@ -71,7 +71,7 @@ def _located(folder: Path, cell: str) -> Path:
     forms = [
         folder / t for t in (plain, *(unicodedata.normalize(f, plain) for f in ("NFC", "NFD")))
     ]
-    return next(filter(os.path.isfile, forms), forms[0])
+    return next(filter(os.path.isfile, [folder / cell, *forms]), forms[0])
 
 
 def _records(table: Path, seen: Reading) -> Iterator[tuple[int, dict[str, str]]]:

@@ -19,14 +19,19 @@ from itn_tf.runs.folder import FolderFormat, Output
 from itn_tf.runs.pictures import RunPictures
 from itn_tf.serving.prediction import Paths, files_at
 
-EXPLANATION, INDEX = FolderFormat("explanation", version=1), "index.json"
+EXPLANATION, INDEX = FolderFormat("explanation", version=1, flag="--explain"), "index.json"
 _NEAREST, _SIDE, _GAP, _LINE = 4, 224, 8, 17
 
 Tile = tuple[np.ndarray | None, Sequence[str]]  # A picture, unless it is gone, and its caption.
 
 
-def explain_images(model: str | Path, paths: Paths, out: str | Path) -> list[dict[str, Any]]:
+def explain_images(
+    model: str | Path, paths: Paths, out: str | Path, only: Sequence[Path] | None = None
+) -> list[dict[str, Any]]:
     """Does what `predict --explain` does: draws a sheet for each picture, and lists them.
+
+    Args:
+        only: those of the pictures to explain.
 
     Raises:
         UserError: at the end, naming every picture that could not be read.
@@ -42,7 +47,7 @@ def explain_images(model: str | Path, paths: Paths, out: str | Path) -> list[dic
             f"{model} is of 0.1.0, and knows no single training picture to show.", file=sys.stderr
         )
     with output.claim({}):
-        for batch in run.batches(files):
+        for batch in run.batches(files if only is None else only):
             likeness = batch.directions @ points.T
             for i, heat in enumerate(heat_maps(batch.images)):
                 path, image, rows = (

@@ -64,7 +64,8 @@ def finish_run(
             _gallery("Suspect labels", text, suspects, stored, None if tested else draw)
         )
     sections += [recall_section(metrics)] if tested else []
-    first_screen = cards(metrics, answers, tested)
+    sizes = statistics.moments()[0][: len(statistics.class_names)]
+    first_screen = cards(metrics, answers, tested, sizes)
     return metrics, report._replace(sections=[*sections, *report.sections], cards=first_screen)
 
 

@@ -16,13 +16,15 @@ _SURE, _IMBALANCE, _REJECTED = 0.8, 5, 0.2
 _HARMLESS = ("files that are not pictures", "columns of no known use", "links to")
 
 
-def cards(metrics: Metrics, answers: Answers, tested: Answers | None) -> list[Card]:
-    """`tested` are the answers for any test pictures."""
+def cards(
+    metrics: Metrics, answers: Answers, tested: Answers | None, sizes: np.ndarray
+) -> list[Card]:
+    """`tested` are the answers for any test pictures, and `sizes` the classes' training ones."""
     return [
         Card("How good is it?", *_quality(metrics)),
         Card("How sure is that figure?", *_certainty(metrics, answers)),
         Card("Which class is worst?", *_worst(tested or answers, "test" if tested else "held-out")),
-        Card("What is wrong with my data?", *_flaws(metrics, answers)),
+        Card("What is wrong with my data?", *_flaws(metrics, answers, sizes)),
         Card("What should I do next?", *_advice(metrics, tested or answers)),
     ]
 
@@ -85,7 +87,7 @@ def _doubtful_labels(metrics: Metrics) -> int:
     return sum(probability >= _SURE for _, probability in metrics.get("likelier_classes", ()))
 
 
-def _flaws(metrics: Metrics, answers: Answers) -> tuple[str, list[str]]:
+def _flaws(metrics: Metrics, answers: Answers, sizes: np.ndarray) -> tuple[str, list[str]]:
     data, lines = metrics["data"], []
     if count := _doubtful_labels(metrics):
         lines.append(
@@ -94,7 +96,7 @@ def _flaws(metrics: Metrics, answers: Answers) -> tuple[str, list[str]]:
     for kind, entries in (("Left out", data["skipped"]), ("Used", data["notes"])):
         serious = (own for own in entries if not own["reason"].startswith(_HARMLESS))
         lines += [f"{kind}: {own['reason']} ({own['count']:,})." for own in serious]
-    sizes = np.bincount(answers.labels, minlength=len(names := answers.pictures.class_names))
+    names = answers.pictures.class_names
     if rare := [names[c] for c in np.argsort(sizes) if sizes[c] * _IMBALANCE < sizes.max()]:
         lines.append(f"Far fewer pictures than the largest class: {some(rare)}.")
     if (groups := len(np.unique(answers.held.groups))) < 0.7 * len(answers.labels):

@@ -102,12 +102,13 @@ def _as_named(
     before: tuple[str, ...],
     settings: AdaptSettings,
 ) -> Labelled:
-    """The test pictures may have the classes' former names, and classes that are removed."""
+    """Test pictures have the classes' new names; or the former ones, if one of those is gone."""
+    own = [*test.class_names]
     if not before and names[1:] == (REST,):
-        fates = {name: REST for name in test.class_names if name not in names}
-    is_gone = np.isin(test.class_names, [n for n in before if n not in fates and n not in names])
-    own = tuple(name if name in names else fates.get(name, name) for name in test.class_names)
-    test = replace(test, class_names=own)[~is_gone[test.labels]]
+        own = [name if name in names else REST for name in own]
+    elif any(name in before and name not in names for name in own):
+        own = [fates.get(name, "") if name in before else name for name in own]
+    test = replace(test, class_names=tuple(own))[np.array(own, str)[test.labels] != ""]
     return test.renumbered(names, settings.test_data or settings.support)
 
 

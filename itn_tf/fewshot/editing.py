@@ -48,6 +48,7 @@ class Editor:
         if not old.head.is_edited:  # The prior is added anew, for all heads together.
             self.bias -= np.log(statistics.frequencies[: len(self.bias)])
         self._was_taught, self._known, self._said = False, len(old.class_names), [*old.class_names]
+        self._moved: Labelled | None = None  # The pictures that have a new label.
 
     def rename(self, fates: Mapping[str, str], names: Sequence[str]) -> None:
         """Classes go on under their `fates`, or are removed; `names` are all of them afterwards."""
@@ -87,9 +88,14 @@ class Editor:
             return {"added": 0, "known": 0, "relabelled": []}
         before = statistics.pictures()
         twins, groups = _twins(before, pictures)
+        # Of several copies of one known picture, the first stands for all.
+        keys = np.where(twins < 0, -1 - np.arange(len(twins)), twins)
+        rows = np.sort(np.unique(keys, return_index=True)[1])
+        pictures, twins, groups = pictures[rows], twins[rows], groups[rows]
         was = np.r_[before.rows["label"], -1][twins]
         pictures, moved = replace(pictures, group_ids=groups), (was >= 0) & (was != pictures.labels)
         self._was_taught |= bool(np.any(pictures.labels < len(self.columns)))
+        self._moved = pictures[moved]
 
         reads = {"embeddings", *self.old.head.reads()}
         embed = Embedder(self.old.backbone, sorted(reads))
@@ -141,6 +147,13 @@ class Editor:
             )
         old = KeptHeads(kept, self.columns, self.bias) if kept else None
         fitted = restacked(self.old, statistics, self._voters(), old)
+        if kept and self._moved:
+            answers = fitted.classifier.probabilities(self._moved.images).argmax(1)
+            if count := np.sum(answers != self._moved.labels):
+                self.notes.append(
+                    f"{count} relabelled pictures do not get their new label, because a network "
+                    "was trained on the old one. Train anew to change that."
+                )
         fitted.metrics["warnings"] += self.notes
         return fitted
 

@@ -92,9 +92,13 @@ class AdaptSettings(Settings):
         "Pictures of new or known classes: a folder with a subfolder for each, or a .csv table.",
         location=True,
     )
-    remove: tuple[str, ...] = setting(("",), "Classes of --model to drop, between commas.")
+    remove: tuple[str, ...] = setting(
+        ("",), "Classes of --model to drop, between commas.", adds_up=True
+    )
     rename: tuple[str, ...] = setting(
-        ("",), "OLD:NEW for classes of --model, between commas. If NEW exists, they merge."
+        ("",),
+        "OLD:NEW for classes of --model, between commas. If NEW exists, they merge.",
+        adds_up=True,
     )
     test_data: str = setting("", "Other pictures of those classes, to measure on.", location=True)
     out: str = setting(REQUIRED, "The run folder: new, empty, or this run's own.", location=True)

@@ -65,6 +65,9 @@ def fit_familiarity(statistics: ClassStatistics) -> tuple[WhitenedMeans, np.ndar
     With too few of those, or with scores that are borrowed, the score is the `lead` alone.
     """
     leads = lead(statistics.held_out_cosines)
+    if not len(leads) + len(statistics.borrowed):  # No class has two pictures.
+        leads = lead(statistics.means.logits(statistics.own().points))
+        return statistics.means, leads
     if len(statistics.borrowed) or len(leads) < _FEWEST_HELD_OUT:
         return statistics.means, np.concatenate([leads, statistics.borrowed])
     terms = statistics.held_out(lambda known, asked: _familiar(known).terms(asked.points))

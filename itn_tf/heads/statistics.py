@@ -105,7 +105,7 @@ class ClassStatistics:
     def naming(self, *parts: Labelled) -> Self:
         """With the name and the fingerprint of these pictures."""
         digests = np.concatenate([part.marks() for part in parts])
-        names = np.array([part.name(row) for part in parts for row in range(len(part))], str)
+        names = np.array([name for part in parts for name in part.lasting_names()], str)
         return self.noting(digests, name=names, fingerprint=records(parts)["fingerprint"])
 
     def noting(self, digests: np.ndarray, **columns: Any) -> Self:

@@ -64,9 +64,13 @@ class _Check:
         )
         numbers = {name: number for number, name in enumerate(classifier.class_names)}
         found: list[tuple[np.ndarray, int]] = []
+        taken = np.zeros(0, np.uint64)
         for part in parts:
             labels = np.array([numbers.get(name, -1) for name in part.class_names])[part.labels]
-            rows = random.permutation(np.flatnonzero(labels >= 0))[: count - len(found)]
+            rows = random.permutation(
+                np.flatnonzero((labels >= 0) & ~np.isin(part.marks(), taken))
+            )[: count - len(found)]
+            taken = np.r_[taken, part.marks()[rows]]
             found += zip(part.images[rows], labels[rows], strict=True)
         self.labels = np.array([label for _, label in found])
         blotches = random.integers(0, 256, (_MADE_UP, 8, 8, 3), np.uint8)
@@ -118,6 +122,10 @@ def export(settings: ExportSettings, given: Classifier | None = None) -> tuple[P
     ]
     is_int8 = settings.kind == "litert" and settings.precision != "float32"
     check, notes = _Check(classifier, parts, _PICTURES["int8" if is_int8 else "float32"]), []
+    if settings.data and not len(check.labels):
+        raise UserError(
+            f"--data={settings.data} has none of the run's classes. Give other pictures."
+        )
     if settings.kind == "saved_model":
         with new_version(out) as version:
             export_classifier(graph, version, check)
@@ -138,5 +146,7 @@ def export(settings: ExportSettings, given: Classifier | None = None) -> tuple[P
 def _refuse_taken(out: Path) -> None:
     if taken := within_output(out):
         raise UserError(f"--out={out} {taken}. Give a file elsewhere.")
+    if files := [parent for parent in out.parents if parent.is_file()]:
+        raise UserError(f"--out={out} lies in {files[0]}, which is a file. Give another.")
     if out.exists() and METADATA.encode() not in out.read_bytes():
         raise UserError(f"--out={out} exists, and is no export of itn_tf. Give another name.")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import filelock
 
@@ -23,6 +23,7 @@ METRICS, REPORT, EXPORT, FLAGS = "metrics.json", "report.html", "export/1", "con
 _IGNORED = (LOCK, ".DS_Store", "Thumbs.db", "desktop.ini")
 
 Metrics = dict[str, Any]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class FolderFormat:
     kind: str
     version: int
     results: tuple[str, ...] = ()  # The files that mean its work is done; A|B is either.
+    flag: str = "--out"  # That names it.
     early: tuple[str, ...] = ()  # What other processes may write before the folder is claimed.
 
     def holds(self, folder: str | Path) -> bool:
@@ -77,9 +79,11 @@ class Output:
             p.name not in (*_IGNORED, *kind.early) and not p.name.startswith(DRAFT)
             for p in self.path.glob("*")
         ):
-            raise UserError(f"--out={out} already holds other files. Give a new or empty folder.")
+            raise UserError(
+                f"{kind.flag}={out} already holds other files. Give a new or empty folder."
+            )
         else:
-            _refuse_inside(self.path, sources)
+            _refuse_inside(kind.flag, self.path, sources)
         self.data_version, self.cluster = kind.data_version(self.path), Cluster(strategy)
 
     def produce(
@@ -102,13 +106,24 @@ class Output:
             if not self.cluster.chiefs(bool(is_done)):
                 if self.cluster.is_chief:
                     write_text(self.path / FLAGS, settings.flagfile())
-                if found := work():
+                if found := self._attempted(work):
                     self._write_report(found[1].html(settings), settings)
                     write_json(self.path / METRICS, found[0])  # Last: it marks the end.
             elif self.cluster.is_chief and not settings.flat().get("report_pictures", True):
                 self._write_report((self.path / REPORT).read_text("utf-8", "replace"), settings)
             metrics = read_json(self.path / METRICS) if self.cluster.is_chief else {}
             return dict(self.cluster.chiefs(metrics))
+
+    def _attempted(self, work: Callable[[], T]) -> T:
+        """If it refuses before it has written anything, the folder is free for a mended command."""
+        try:
+            return work()
+        except UserError:
+            own = {FLAGS, f"{self.kind.kind}.json"}
+            if {path.name for path in self.path.glob("*")} == own | {LOCK}:
+                for name in own:
+                    (self.path / name).unlink()
+            raise
 
     def _write_report(self, page: str, settings: Settings) -> None:
         from itn_tf.runs.report import without_pictures
@@ -130,25 +145,27 @@ class Output:
             self.path.mkdir(parents=True, exist_ok=True)
             stack.enter_context(filelock.FileLock(self.path / LOCK).acquire(blocking=False))
         except filelock.Timeout:
-            return f"--out={self.path} is in use by another process. Wait, or give another."
+            return (
+                f"{self.kind.flag}={self.path} is in use by another process. Wait, or give another."
+            )
         except OSError as error:
-            return f"Cannot write to --out={self.path}: {error.strerror}. Give another."
+            return f"Cannot write to {self.kind.flag}={self.path}: {error.strerror}. Give another."
         if not self.kind.holds(self.path):
             self.kind.mark(self.path, identity)
         changes = "; ".join(differences(self.kind.manifest(self.path)[1], identity)[:3])
         return changes and (
-            f"--out={self.path} holds another {self.kind.kind} ({changes}). "
+            f"{self.kind.flag}={self.path} holds another {self.kind.kind} ({changes}). "
             "Repeat its settings to resume it, or give a new folder."
         )
 
 
-def _refuse_inside(out: Path, sources: Iterable[str]) -> None:
+def _refuse_inside(flag: str, out: Path, sources: Iterable[str]) -> None:
     for source in filter(None, sources):
         folder = Path(source).expanduser().resolve()
         is_inside = folder.is_dir() and out.resolve().is_relative_to(folder)
         if is_inside and not any(map(is_clutter, out.resolve().relative_to(folder).parts)):
             raise UserError(
-                f"--out={out} is inside {source}, among the pictures. Give one outside it."
+                f"{flag}={out} is inside {source}, among the pictures. Give one outside it."
             )
 
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, reduce
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +15,15 @@ from itn_tf.data.pixels import conformer
 from itn_tf.data.reading import Reading
 from itn_tf.data.sources import read_source
 from itn_tf.errors import UserError
+from itn_tf.files import read_json
 from itn_tf.flagfiles import with_flagfiles
 from itn_tf.heads.classifier import Classifier
 from itn_tf.heads.statistics import ClassStatistics
-from itn_tf.runs.folder import FLAGS
+from itn_tf.runs.folder import FLAGS, METRICS
+
+
+def _fate(name: str, fates: dict[str, str]) -> str:
+    return fates.get(name, name)
 
 
 class RunPictures:
@@ -33,8 +39,8 @@ class RunPictures:
         )
 
     def splits(self, only_arrays: bool = False) -> Iterator[Labelled]:
-        """Of the run's sources, and then of the runs that it was adapted from."""
-        run, seen = self._run, set()
+        """Of the run's sources, and then of the runs that it was adapted from, under its names."""
+        run, seen, later = self._run, set(), list[dict[str, str]]()
         while run not in seen and (run / FLAGS).is_file():
             seen.add(run)
             flags = dict(
@@ -43,7 +49,11 @@ class RunPictures:
             for source in filter(None, map(flags.get, ("--test_data", "--data", "--support"))):
                 if not only_arrays or source == "sample" or source.endswith((".npz", ".mat")):
                     with suppress(UserError):
-                        yield from self.read(source).values()
+                        for part in self.read(source).values():
+                            names = (reduce(_fate, later, name) for name in part.class_names)
+                            yield replace(part, class_names=tuple(names))
+            edits = read_json(run / METRICS).get("edits", {}) if (run / METRICS).exists() else {}
+            later.insert(0, dict.fromkeys(edits.get("removed", ()), "") | edits.get("renamed", {}))
             run = Path(flags.get("--model") or run)
 
     def images(self, pictures: ClassStatistics) -> list[np.ndarray | None]:

@@ -95,4 +95,6 @@ def run_digest(run: str | Path, classifier: Classifier) -> str:
     """Changes whenever the run's network or classes do."""
     version, _ = RUN.manifest(run := Path(run).expanduser())
     name, key = (version1.STATISTICS, "sums") if version == 1 else (STATISTICS, "embeddings")
-    return classifier.backbone.digest(read_arrays(run / name)[key])
+    arrays = read_arrays(run / name)
+    keys = (key, "rows", "class_names") if version > 2 else (key,)
+    return classifier.backbone.digest(*map(arrays.__getitem__, keys))

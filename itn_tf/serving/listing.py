@@ -40,7 +40,7 @@ def print_predictions(
         else:
             cells = found.path, found.label or REJECTED, *found[2:]
             others = sum(guesses[found.label is not None :], ())
-            print(*(_cell(x, str) for x in (*cells, *others) if x is not None), sep="\t")
+            print(*(_cell(x, printable) for x in (*cells, *others) if x is not None), sep="\t")
     if settings.reject and count:
         print(f"Left for a person: {rejected:,} of {count:,} pictures.", file=sys.stderr)
 
@@ -52,5 +52,5 @@ def _header(guesses: int) -> list[str]:
 
 def _cell(value: str | float | None, safe: Callable[[str], str]) -> str:
     if isinstance(value, str):
-        return safe(printable(value))
+        return safe(value)
     return "" if value is None else f"{value:.4f}"

@@ -73,6 +73,7 @@ def _least_sureness(classifier: ServedClassifier, share: float) -> float:
     if not (known := classifier.manifest.sureness):
         raise UserError(
             f"--reject needs to know how sure {classifier.path} is of held-out pictures. "
-            "If it is of an older run, `export` that again. If its run had too few, add some."
+            "If an older release exported it, `export` its run again. Otherwise the run could hold "
+            "too few out: add pictures, or with a bank take the default method."
         )
     return float(np.interp(share, np.linspace(0, 1, len(known)), known))

@@ -1,5 +1,6 @@
 """`adapt --model` on frozen networks, and what its parts do alone."""
 
+import re
 import shutil
 
 import numpy as np
@@ -9,12 +10,16 @@ from scipy.special import log_softmax, softmax
 
 import itn_tf
 from itn_tf import UserError, adapt_classifier, load_classifier
+from itn_tf.cli import parse_flags
 from itn_tf.evaluation.held_out import Answers, changes
 from itn_tf.evaluation.summary import edit_lines
 from itn_tf.fewshot.class_edits import class_names_after, fates_of
+from itn_tf.fewshot.settings import AdaptSettings
 from itn_tf.heads.layer import completed
 from itn_tf.heads.statistics import ROW, ClassStatistics
+from itn_tf.runs.exporting import export
 from itn_tf.runs.run import load_statistics
+from itn_tf.serving.settings import ExportSettings
 from tests.helpers import write_digits
 
 
@@ -58,6 +63,29 @@ def test_a_wrong_label_is_suspected_and_mended_even_by_a_file_saved_again(frozen
     )
     assert counts(tmp_path / "mended") == counts(run)
     assert mended["edits"]["relabelled"] == [str(right / "a.jpg")]
+
+
+def test_test_pictures_and_an_exports_check_follow_a_name_that_is_used_again(frozen_run, tmp_path):
+    run, data, _ = frozen_run
+    given = [f"--model={run}", "--rename=0:7", "--rename=7:x", f"--out={tmp_path / 'run'}"]
+    metrics = adapt_classifier(**parse_flags(AdaptSettings, given)[0].flat() | {"test_data": data})
+    assert list(metrics["recall"]) == ["7", "1", "x"] and metrics["test_error"] < 0.1
+    _, (line,) = export(ExportSettings(model=tmp_path / "run", out=tmp_path / "base"))
+    assert float(re.search(r"Error: ([\d.]+)", line)[1]) < 15
+
+
+def test_a_refused_edit_leaves_its_folder_free_and_single_pictures_are_enough(
+    frozen_run, digits, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    run, data, _ = frozen_run
+    shutil.copytree(data / "train/0", "moved/nought")
+    with pytest.raises(UserError, match="Add --remove=0"):
+        adapt_classifier(model=run, support="moved", out="out")
+    support = write_digits(tmp_path / "ones", digits, "train", {2: 1, 3: 1})
+    metrics = adapt_classifier(model=run, support=support, remove="0,1,7", out="out")
+    assert metrics["expected_error"] is None
+    assert [own.label for own in itn_tf.predict_images("out", support)] == ["2", "3"]
 
 
 def test_a_trained_head_goes_on_voting_through_merges_and_removals(trained_run, digits, tmp_path):

@@ -103,13 +103,13 @@ def test_rejection_takes_about_its_share_and_most_of_the_mistakes(trained_run, d
 
 def test_a_table_holds_no_formula_and_is_read_back(tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(write_pictures(tmp_path, {"=é": 4}))
-    names, files = ["=1+1", "'@x", '-a,"b"', "plain"], sorted(tmp_path.rglob("*.png"))
+    names, files = ["=1+1;=2", "'@x\u200cy", '-a,"b"', "plain"], sorted(tmp_path.rglob("*.png"))
     rows = [Prediction(f"=é/{f.name}", n, 0.5, None) for f, n in zip(files, names, strict=True)]
     for row in rows:
         row.top = [(row.label, 0.5), ("+b", 0.4)]
     print_predictions(rows, PredictSettings(model="m", csv=True, top=2), files)
     text = capsys.readouterr().out
-    assert text.startswith("\ufeffpath,label")
+    assert text.startswith("\ufeffpath,label") and ";=" not in text
     assert not any(cell[:1] in [*"=+-@"] for row in csv.reader(io.StringIO(text)) for cell in row)
     (tmp_path / "elsewhere").mkdir()
     (table := tmp_path / "elsewhere/labels.csv").write_text(text, "utf-8")

@@ -41,7 +41,7 @@ def _quality(metrics: Metrics) -> tuple[str, list[str]]:
     if "test_error" in metrics:
         lines.append(f"That is on {metrics['test_images']:,} test pictures.")
     if expected is not None:
-        lines.append(f"Training pictures, each held out in turn, gave {expected:.1%}.")
+        lines.append(f"Training pictures that were held out gave {expected:.1%}.")
     if (error := metrics.get("test_error", expected)) is None:
         return "Not known", ["No picture could be held out to measure on."]
     return f"{error:.1%} error", lines
@@ -90,9 +90,7 @@ def _doubtful_labels(metrics: Metrics) -> int:
 def _flaws(metrics: Metrics, answers: Answers, sizes: np.ndarray) -> tuple[str, list[str]]:
     data, lines = metrics["data"], []
     if count := _doubtful_labels(metrics):
-        lines.append(
-            f"Labels that look wrong: {count:,}. For those, another class is {_SURE:.0%} likely."
-        )
+        lines.append(f"Labels that are probably wrong, by {_SURE:.0%} or more: {count:,}.")
     for kind, entries in (("Left out", data["skipped"]), ("Used", data["notes"])):
         serious = (own for own in entries if not own["reason"].startswith(_HARMLESS))
         lines += [f"{kind}: {own['reason']} ({own['count']:,})." for own in serious]
@@ -126,7 +124,7 @@ def _advice(metrics: Metrics, answers: Answers) -> tuple[str, list[str]]:
         )
     elif high - low > 0.1 or answers.wrong.any():
         steps["Add pictures"] = (
-            "Those of new scenes and of the worst class help most. "
+            "Add pictures of new scenes and of the worst class. "
             "predict --queue chooses which to label."
         )
     if "test_error" not in metrics:

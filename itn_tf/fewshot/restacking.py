@@ -61,14 +61,12 @@ def restacked(
             own = held.subset(is_unseen).scale(logits[name][is_unseen], named[name].usual_scale)
             logits[name][~is_unseen] = logits[_KEPT][~is_unseen] / own
     counts, prior = statistics.moments()[0][: len(statistics.class_names)], statistics.frequencies
-    if not (kept or old.head.members()[1:]):  # As in `train`, means alone have no bias for size.
-        counts = np.ones(len(counts))
     expected = {_KEPT: 1.0} | {name: own.usual_scale for name, own in named.items()}
     needs = {_KEPT: (-1,)} | {name: own.sources for name, own in named.items()}
 
     def choose(rows: np.ndarray) -> Stack:
         some = {name: own[rows] for name, own in logits.items()}
-        return fit_stack(some, expected, held.subset(rows), counts, needs)
+        return fit_stack(some, expected, held.subset(rows), counts, needs, is_cautious=True)
 
     stack = choose(np.arange(len(held.labels)))
     heads = [Member(x.fit(statistics), stack.scales.get(n, 0), x.sources) for n, x in named.items()]

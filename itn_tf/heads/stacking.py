@@ -11,6 +11,9 @@ from itn_tf.heads.calibration import calibrate, doubtful_targets
 # The prior's deviations: of a head's weight about an equal share, and of a class's bias for each
 # factor of e by which its size is unusual.
 _WEIGHT_DOUBT, _BIAS_DOUBT = 0.25, 1.0
+# On validation pictures, classes that were added gained nearly all that they could by this, and
+# the old ones lost half as much.
+_CAUTION = 0.4
 _LEAST_WEIGHT = 0.03
 # A network stays if it lowers the loss by this many standard errors, and by this many nats.
 _TIE_ERRORS, _TIE_NATS = 0.4, 0.003
@@ -62,6 +65,7 @@ def fit_stack(
     held: HeldOut,
     counts: np.ndarray,
     needs: Mapping[str, Sequence[Hashable]] | None = None,
+    is_cautious: bool = False,
 ) -> Stack:
     """The likeliest weights, under a prior that favours the plain average of calibrated heads.
 
@@ -71,12 +75,14 @@ def fit_stack(
         expected: each head's usual scale.
         counts: of each class's training pictures.
         needs: the networks that each head reads. Heads that read the same share one vote.
+        is_cautious: whether a class that is only a little smaller gets less of a bias.
     """
     names, size = list(logits), len(logits)
     scales = np.array([held.scale(logits[name], expected[name]) for name in names])
     each = np.stack([logits[name] for name in names], 2) * scales
     targets = doubtful_targets(each.mean(2), held.labels, held.weights())
     rarity = np.abs(np.log(counts) - np.log(counts).mean())
+    rarity *= np.minimum(1, _CAUTION * rarity) if is_cautious else 1
     doubts = np.r_[[_WEIGHT_DOUBT] * size, _BIAS_DOUBT * rarity + 1e-2]
     reads = [tuple(needs[name]) if needs else name for name in names]
     start = np.r_[[1 / reads.count(own) / len(set(reads)) for own in reads], np.zeros(len(counts))]

@@ -44,13 +44,12 @@ def build_bank(**flags: Any) -> Bank | None:
     settings = BankSettings.create(**flags)
     output, resize = Output(BANK, settings.out, settings.strategy, [settings.data]), settings.resize
     folder, is_chief, earlier = output.path, output.cluster.is_chief, output.stored
-    if not earlier and RUN.holds(settings.template):
-        earlier = RUN.manifest(Path(settings.template).expanduser())[1]
+    run = next(filter(RUN.holds, (settings.template, settings.template.split(",")[0])), "")
+    if not earlier and run:
+        earlier = RUN.manifest(Path(run).expanduser())[1]
     resize = earlier.get("resize", resize) if resize == "auto" else resize
     is_unfinished = not (folder / store.SUMMARY).exists()
-    reading = Reading(
-        output.data_version if is_unfinished else DATA_VERSION, _levels(settings, output)
-    )
+    reading = Reading(output.data_version if is_unfinished else DATA_VERSION, _levels(run, output))
     reading.needs_classes = is_unfinished
     read, size = partial(_read_classes, settings, resize, reading), parse_size(settings.image_size)
     if settings.template:
@@ -75,13 +74,11 @@ def build_bank(**flags: Any) -> Bank | None:
     return Bank(folder) if is_chief else None
 
 
-def _levels(settings: BankSettings, output: Output) -> Levels | None:
+def _levels(run: str, output: Output) -> Levels | None:
     """The bank's own scale of 16-bit pictures, or any that its template learned under."""
     if output.stored:
         return tuple(output.stored.get("levels", FULL_RANGE))
-    levels = (
-        load_classifier(settings.template).levels if RUN.holds(settings.template) else FULL_RANGE
-    )
+    levels = load_classifier(run).levels if run else FULL_RANGE
     return None if levels == FULL_RANGE else levels
 
 

@@ -31,7 +31,7 @@ class BankSettings(Settings):
     common_flags: ClassVar = {"The bank": "template data out", "Its size": "image_size classes"}
     template: str = setting(
         "",
-        "A run folder, a hub name such as timm/resnet18.a1_in1k, a .safetensors file, or "
+        "Run folders, a hub name such as timm/resnet18.a1_in1k, a .safetensors file, or "
         "random:NAME, such as random:bcnn. Not needed to add classes to a bank.",
         location=True,
     )

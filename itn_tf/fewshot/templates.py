@@ -9,6 +9,7 @@ import numpy as np
 from itn_tf.backbones.backbone import Backbone
 from itn_tf.backbones.catalog import ARCHITECTURES, FROM_SCRATCH, architecture_of, make_backbone
 from itn_tf.backbones.hub import is_weights
+from itn_tf.backbones.joined import join
 from itn_tf.backbones.normalization import norms_of
 from itn_tf.data.labelled import Labelled
 from itn_tf.data.pixels import centred
@@ -30,6 +31,9 @@ def load_template(
         read: gives the images in a shape, or with `None` in their own.
     """
     kind = name.removeprefix("random:")
+    if not RUN.holds(name) and all(map(RUN.holds, runs := name.split(","))):
+        backbone = _joined(runs)
+        return backbone, read(backbone.image_shape)
     if kind == name and not is_weights(name):
         backbone = run_backbone(name)
         if size not in (None, backbone.image_shape[:2]):
@@ -48,6 +52,14 @@ def load_template(
         rows = np.random.default_rng(seed).permutation(len(data))[:_STATISTICS_IMAGES]
         backbone(centred(data.images[rows]), training=True)
     return backbone, data
+
+
+def _joined(runs: list[str]) -> Backbone:
+    classifiers = [load_classifier(run) for run in runs]
+    is_alike = len({(own.image_shape, own.resize, own.levels) for own in classifiers}) == 1
+    if not is_alike or any(own.backbone.spans() for own in classifiers):
+        raise UserError("Several templates must each be one network, and read pictures alike.")
+    return join(classifiers[0].image_shape, [own.backbone for own in classifiers])
 
 
 def run_backbone(run: str) -> Backbone:

@@ -19,7 +19,7 @@ from itn_tf.heads.whitened_means import principal_axes
 
 # Chosen on validation classes. Means estimated from a few classes overstate their own spread.
 _LEAST_SHRINKAGE = 0.1
-_PRIOR_CLASSES = 5
+_PRIOR_CLASSES, _PRIOR_CLASSES_IF_LARGE = 5, 50
 _SPREAD = 0.7
 # Larger embeddings are reduced to their principal components, since the work grows as E³.
 _MOST_SIZE, _REDUCED_SIZE = 2048, 1024
@@ -81,7 +81,8 @@ def fit_plda(classes: Sequence[np.ndarray]) -> PLDA:
     between = offsets.T @ offsets / len(classes)
 
     # Few pictures trust the within-class covariance less; few classes, the between-class one.
-    unseen = _PRIOR_CLASSES / (_PRIOR_CLASSES + len(classes))
+    prior = _PRIOR_CLASSES if everything.shape[1] <= _MOST_SIZE else _PRIOR_CLASSES_IF_LARGE
+    unseen = prior / (prior + len(classes))
     between += unseen * (within * np.trace(between) / np.trace(within) - between)
     shrinkage = max(_LEAST_SHRINKAGE, size / (size + freedom))
     within += shrinkage * (np.eye(size) * np.trace(within) / size - within)

@@ -111,6 +111,16 @@ def test_a_bank_that_takes_a_step_adapts_and_grows_under_it(
     )
 
 
+def test_several_runs_make_one_template(trained_run, frozen_run, digits, tmp_path):
+    data = write_digits(tmp_path / "data", digits, "train", {0: 4, 1: 4})
+    twice = build_bank(
+        template=f"{trained_run},{trained_run}", data=data, out=tmp_path / "a", steps=1
+    )
+    np.testing.assert_array_equal(*np.split(twice.component("0").embeddings, 2, 1))
+    with pytest.raises(UserError, match="read pictures alike"):
+        build_bank(template=f"{trained_run},{frozen_run[0]}", data=data, out=tmp_path / "b")
+
+
 def flip_a_byte(path):
     data = bytearray(path.read_bytes())
     data[len(data) // 2] ^= 0x40

@@ -67,11 +67,11 @@ all-variants: cifar-bank
 selection: cifar-bank
 	$(TABLE) --methods=$(subst $() ,$(COMMA),$(SELECTION)) --shots=1
 
-# For each template, a bank of 50 classes; then each way to interpolate beside its control.
-BANK_cifar10 := --template=$(RUNS)/cifar10_brief
-BANK_imagenet := --template=timm/resnet18.a1_in1k --image_size=96 --steps=20
-BANK_dinov2 := --template=facebook/dinov2-small --image_size=112 --steps=6 --per_class=30
-CONTROLLED := default,plda,combn,combn:frozen,pcbn,pcbn:frozen
+# For each template, a bank; then interpolation with and without descent, beside its controls.
+BANK_cifar10 := --template=$(RUNS)/cifar10_brief --classes=50
+BANK_imagenet := --template=timm/resnet18.a1_in1k --image_size=96 --steps=20 --classes=50
+BANK_dinov2 := --template=facebook/dinov2-small --image_size=112 --steps=6 --per_class=30 --classes=20
+SLOW_EPISODES = $(if $(filter dinov2,$*),20,40)
 
 interpolation: interpolation-cifar10 interpolation-imagenet interpolation-dinov2
 
@@ -81,14 +81,14 @@ brief-template: install
 	$(TEMPLATE) --steps=3000 --out=$(RUNS)/cifar10_brief
 
 interpolation-cifar10 interpolation-imagenet interpolation-dinov2: interpolation-%: install
-	$(RUN).bank $(BANK_$*) $(CIFAR100) --classes=50 --out=$(RUNS)/bank_$*
-	$(EPISODES) --bank=$(RUNS)/bank_$* --methods=$(CONTROLLED) --shots=5 --slow_episodes=40 \
-	  --learning_rate=0.001 --out=$(RUNS)/interpolation_$*
+	$(RUN).bank $(BANK_$*) $(CIFAR100) --out=$(RUNS)/bank_$*
+	$(EPISODES) --bank=$(RUNS)/bank_$* --methods=default,plda,combn,combn:frozen --shots=5 \
+	  --slow_episodes=$(SLOW_EPISODES) --learning_rate=0.001 --out=$(RUNS)/interpolation_$*
 	$(EPISODES) --bank=$(RUNS)/bank_$* --ways=5 --queries=10 --methods=default,plda \
 	  --out=$(RUNS)/five_way_$*
 
 five-way: install
-	$(RUN).bank --template=facebook/dinov2-small --steps=1 --per_class=20 $(CIFAR100) --classes=50 \
+	$(RUN).bank --template=facebook/dinov2-small --steps=1 --per_class=50 $(CIFAR100) --classes=50 \
 	  --out=$(RUNS)/bank_dinov2_224
 	$(EPISODES) --bank=$(RUNS)/bank_dinov2_224 --ways=5 --queries=10 --methods=default,centroid \
 	  --out=$(RUNS)/five_way

@@ -17,6 +17,7 @@ from itn_tf.cli import parse_flags
 from itn_tf.training.settings import TrainSettings
 
 _CONFIG = Path(__file__).parents[2] / "configs" / "omniglot_template.flags"
+_TEMPLATES = {"resnet32": (), "bcnn": ("--backbone=bcnn", "--steps=5000")}
 _VALIDATION, _METHODS = "Korean", ("default", "plda")
 
 
@@ -52,17 +53,21 @@ def main() -> None:
     if given.validate:
         tested = {_VALIDATION: known.pop(_VALIDATION)}
     files = {name: contents for own in known.values() for name, contents in own.items()}
-    source, template, bank = (
-        write(given.out / "known", files, 19),
-        given.out / "template",
-        given.out / "bank",
+    source, bank = write(given.out / "known", files, 19), given.out / "bank"
+    for name, own_flags in _TEMPLATES.items():
+        places = f"--flagfile={_CONFIG}", f"--data={source}", f"--out={given.out / name}"
+        itn_tf.train_classifier(
+            **parse_flags(TrainSettings, [*places, *own_flags, *flags])[0].flat()
+        )
+    templates = ",".join(str(given.out / name) for name in _TEMPLATES)
+    print(
+        "The bank's step:",
+        itn_tf.build_bank(template=templates, data=source, out=bank, steps=1).step,
     )
-    flags = [f"--flagfile={_CONFIG}", f"--data={source}", f"--out={template}", *flags]
-    itn_tf.train_classifier(**parse_flags(TrainSettings, flags)[0].flat())
-    print("The bank's step:", itn_tf.build_bank(template=template, data=source, out=bank).step)
     errors = []
     for name, own in tested.items():
-        task = {"data": write(given.out / name, own, 10), "ways": 20, "shots": 1, "queries": 2}
+        ways = min(20, len(own) // 20)  # Tagalog has 17 characters.
+        task = {"data": write(given.out / name, own, 10), "ways": ways, "shots": 1, "queries": 2}
         rows = itn_tf.compare_methods(
             bank=bank, out=given.out / f"episodes-{name}", methods=_METHODS, episodes=200, **task
         )

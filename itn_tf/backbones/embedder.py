@@ -34,13 +34,15 @@ class Embedder:
         names: Sequence[str] = ("features", "embeddings"),
         condenses: bool = True,
     ) -> None:
-        self.backbone, body = backbone, with_fused_norms(backbone.body(names))
+        self.backbone, body = backbone, backbone.body(names)
+        fused = with_fused_norms(body)
         self._condensed = [name for name in names if condenses and name.endswith("tokens")]
 
         @tf.function(autograph=False)
         def graph(images: tf.Tensor, affine: tf.Tensor | None, kernels: Any) -> Any:
             with keras.StatelessScope(backbone.state(affine, kernels)):
-                return body(images, training=False)
+                # The fused form gives wrong results where γ and β are parts of one tensor.
+                return (fused if affine is None else body)(images, training=False)
 
         self._graph = graph
 

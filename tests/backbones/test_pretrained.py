@@ -45,6 +45,11 @@ def test_the_vision_transformer_computes_what_transformers_would(tmp_path):
     np.testing.assert_allclose(
         found["tokens"][1].reshape(9, -1) * gamma + beta, expected[1:], atol=1e-4
     )
+    embed, affine = Embedder(reloaded), reloaded.affine()
+    for own in (embed(image[None]), embed(image[None], affine)):
+        np.testing.assert_allclose(own["embeddings"][0], found["embeddings"][1], atol=1e-4)
+    moved = embed(image[None], affine + 0.1)["features"]
+    np.testing.assert_allclose(moved, reloaded.copy(affine + 0.1)(centred(image[None])), atol=1e-4)
     last = found["embeddings"][1].reshape(-1, 3, 128)[-1] * gamma + beta
     np.testing.assert_allclose(last, [expected[0], expected[1:].mean(0), expected[5]], atol=1e-4)
     with pytest.raises(UserError, match="multiples of 14"):

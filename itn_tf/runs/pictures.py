@@ -46,14 +46,17 @@ class RunPictures:
             flags = dict(
                 x.partition("=")[::2] for x in with_flagfiles([f"--flagfile={run / FLAGS}"])
             )
+            edits = read_json(run / METRICS).get("edits", {}) if (run / METRICS).exists() else {}
+            fates = dict.fromkeys(edits.get("removed", ()), "") | edits.get("renamed", {})
+            if edits.get("renamed"):  # Its test pictures may have the former names or the new.
+                flags.pop("--test_data", None)
             for source in filter(None, map(flags.get, ("--test_data", "--data", "--support"))):
                 if not only_arrays or source == "sample" or source.endswith((".npz", ".mat")):
                     with suppress(UserError):
                         for part in self.read(source).values():
                             names = (reduce(_fate, later, name) for name in part.class_names)
                             yield replace(part, class_names=tuple(names))
-            edits = read_json(run / METRICS).get("edits", {}) if (run / METRICS).exists() else {}
-            later.insert(0, dict.fromkeys(edits.get("removed", ()), "") | edits.get("renamed", {}))
+            later.insert(0, fates)
             run = Path(flags.get("--model") or run)
 
     def images(self, pictures: ClassStatistics) -> list[np.ndarray | None]:

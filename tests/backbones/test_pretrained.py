@@ -5,6 +5,7 @@ from safetensors.numpy import save_file
 
 from itn_tf import UserError
 from itn_tf.backbones.catalog import make_backbone
+from itn_tf.backbones.embedder import Embedder
 from itn_tf.data.pixels import centred
 from tests.helpers import random_dinov2, random_resnet
 

@@ -59,7 +59,7 @@ def test_train(small_npz, tmp_path):
 def test_bank(small_npz, tmp_path):
     def result(folder):
         bank = itn_tf.Bank(folder)
-        return bank.names, bank.affines, bank.heads, bank.means
+        return bank.names, bank.affines, bank.heads, bank.unmoved.means
 
     flags = {"template": "random:bcnn", "data": small_npz, "per_class": 30, "steps": 10}
     killed_again_and_again("build_bank", flags, tmp_path, result)

@@ -122,7 +122,7 @@ def test_two_runs_cannot_share_a_folder(tmp_path):
 
 
 def test_a_run_from_a_newer_release_is_refused(tmp_path):
-    (tmp_path / "run.json").write_text('{"version": 3}')
+    (tmp_path / "run.json").write_text(json.dumps({"version": RUN.version + 1}))
     with pytest.raises(UserError, match="newer itn_tf"):
         load_classifier(tmp_path)
 

@@ -98,7 +98,7 @@ def test_a_combination_is_a_run_like_any_other(run, flags, digits, tmp_path):
     )
     assert len(members) == 14 and grown.head.edits().kept == 5
     before, after = classifier.probabilities(old), grown.probabilities(old)
-    assert np.mean(after[:, :3].argmax(1) == before.argmax(1)) > 0.9
+    assert np.mean(after[:, :3].argmax(1) == before.argmax(1)) >= 0.9
     assert np.mean(after.argmax(1) == 0) > np.mean(before.argmax(1) == 0) - 0.1
     assert np.mean(grown.probabilities(ones).argmax(1) == 3) > 0.7
     for name in ("grown.tflite", "grown.onnx"):

@@ -64,9 +64,9 @@ def test_a_pretrained_network_trains_the_chosen_layers_and_is_served(
     before, after = make_backbone(str(weights), (32, 32, 3)), load_classifier(run).backbone
 
     def moved(name):
-        return (
-            before.get_layer(name).get_weights()[0] != after.get_layer(name).get_weights()[0]
-        ).any()
+        # A stored kernel has its BN's scale folded in, which may cost its last bit.
+        both = (network.get_layer(name).get_weights()[0] for network in (before, after))
+        return not np.allclose(*both, rtol=1e-6, atol=0)
 
     assert moved("layer1_0_bn1") and moved("layer1_0_conv1") == (layers == "all")
     if layers == "bn":

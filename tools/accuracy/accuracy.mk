@@ -90,7 +90,7 @@ interpolation-cifar10 interpolation-imagenet interpolation-dinov2: interpolation
 five-way: install
 	$(RUN).bank --template=facebook/dinov2-small --steps=1 --per_class=50 $(CIFAR100) --classes=50 \
 	  --out=$(RUNS)/bank_dinov2_224
-	$(EPISODES) --bank=$(RUNS)/bank_dinov2_224 --ways=5 --queries=10 --methods=default,centroid \
+	$(EPISODES) --bank=$(RUNS)/bank_dinov2_224 --ways=5 --queries=10 --methods=plda,centroid \
 	  --out=$(RUNS)/five_way
 
 imagenet-table: install

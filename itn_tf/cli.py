@@ -92,6 +92,8 @@ def import_tensorflow_quietly() -> Any:
     os.environ["KERAS_BACKEND"] = "tensorflow"
     # Or the first of several processes, as in a parallel `tune`, would take all of a GPU's memory.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    # TensorFlow leaves oneDNN off on CPUs without AVX-512, where it too halves a gradient's time.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3":
         return importlib.import_module("tensorflow")
     # Some lines are written while the libraries load, before any log level applies.

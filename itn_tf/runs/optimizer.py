@@ -1,4 +1,4 @@
-"""The optimiser of every training run."""
+"""The optimisers of training runs."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -33,16 +33,20 @@ class FusedAdam(keras.Optimizer):
         self.moments = self.add_optimizer_variables(variables, ["momentum", "velocity"])
         self.places = {id(variable.value): place for place, variable in enumerate(variables)}
 
-    def update_step(self, gradient: tf.Tensor, variable: Any, learning_rate: tf.Tensor) -> None:
+    def moments_of(self, variable: Any) -> list[keras.Variable]:
         # Under a strategy, `variable` is one replica's copy.
         place = self.places[id(tf.distribute.get_strategy().extended.value_container(variable))]
+        return [own[place] for own in self.moments]
+
+    def update_step(self, gradient: tf.Tensor, variable: Any, learning_rate: tf.Tensor) -> None:
+        momentum, velocity = self.moments_of(variable)
         step = tf.cast(self.iterations + 1, tf.float32)
         if self.kernel_decay and len(variable.shape) > 1:
             variable.assign_sub(self.kernel_decay * learning_rate * variable)
         tf.raw_ops.ResourceApplyAdam(
             var=variable.handle,
-            m=self.moments[0][place].handle,
-            v=self.moments[1][place].handle,
+            m=momentum.handle,
+            v=velocity.handle,
             beta1_power=self.betas[0] ** step,
             beta2_power=self.betas[1] ** step,
             lr=learning_rate,
@@ -51,3 +55,28 @@ class FusedAdam(keras.Optimizer):
             epsilon=1e-7,
             grad=gradient,
         )
+
+
+class Muon(FusedAdam):
+    """Orthogonalised momentum (Jordan et al., 2024) for inner convolutions, and Adam otherwise."""
+
+    _SIZE, _DECAY = 0.15, 0.02  # Of a step's elements and of the kernel, for a rate of 1.
+
+    def update_step(self, gradient: tf.Tensor, variable: Any, learning_rate: tf.Tensor) -> None:
+        if len(variable.shape) < 4 or min(variable.shape[2:]) <= 3:
+            return super().update_step(gradient, variable, learning_rate)
+        momentum = self.moments_of(variable)[0]
+        average = self.betas[0] * momentum + gradient
+        momentum.assign(average)
+        matrix = tf.reshape(gradient + self.betas[0] * average, [-1, variable.shape[3]])
+        step = tf.reshape(orthogonalised(matrix), variable.shape) * matrix.shape[0] ** 0.5
+        variable.assign_sub(learning_rate * (self._SIZE * step + self._DECAY * variable))
+
+
+def orthogonalised(matrix: tf.Tensor) -> tf.Tensor:
+    """A tall matrix with its singular values moved near 1, by Newton-Schulz iterations."""
+    matrix /= tf.norm(matrix) + 1e-12
+    for _ in range(5):
+        square = tf.matmul(matrix, matrix, transpose_a=True)
+        matrix = 3.4445 * matrix + matrix @ (2.0315 * square @ square - 4.775 * square)
+    return matrix

@@ -9,17 +9,20 @@ import tensorflow as tf
 _REWRITE = "auto_mixed_precision_onednn_bfloat16"
 
 
+def uses_bfloat16(wanted: bool) -> bool:
+    """Only where Linux lists the instructions, because emulating them is far slower."""
+    cpu = Path("/proc/cpuinfo")
+    return wanted and cpu.exists() and "avx512_bf16" in cpu.read_text()
+
+
 @contextmanager
 def bfloat16_convolutions(enabled: bool) -> Iterator[None]:
     """While this is open, graphs that run on a CPU convolve and multiply matrices in bfloat16.
 
-    It does nothing unless Linux lists the instructions, because emulating them is far slower.
     TensorFlow has no option for one graph, so the process's is set and then put back.
     """
-    cpu = Path("/proc/cpuinfo")
-    enabled = enabled and cpu.exists() and "avx512_bf16" in cpu.read_text()
     before = tf.config.optimizer.get_experimental_options().get(_REWRITE)
-    tf.config.optimizer.set_experimental_options({_REWRITE: enabled})
+    tf.config.optimizer.set_experimental_options({_REWRITE: uses_bfloat16(enabled)})
     try:
         yield
     finally:

@@ -18,7 +18,7 @@ from itn_tf.stylization.painter import Painter
 from itn_tf.stylization.perceptual import Perception
 from itn_tf.stylization.report import finish_styles
 from itn_tf.stylization.settings import StyleBankSettings
-from itn_tf.stylization.store import STYLES, Styles
+from itn_tf.stylization.store import FIRST_RECIPE, STYLES, Styles
 
 _QUIET = 0.2
 
@@ -26,8 +26,9 @@ _QUIET = 0.2
 def train_styles(**flags: Any) -> Metrics:
     """Does what `python -m itn_tf.style bank` does, and returns the metrics."""
     settings = StyleBankSettings.create(**flags)
-    sources, recipe = (settings.styles, settings.content), settings.recipe
-    output = Output(STYLES, settings.out, settings.strategy, sources)
+    output = Output(STYLES, settings.out, settings.strategy, (settings.styles, settings.content))
+    settings = _as_begun(settings, output)
+    recipe = settings.recipe
     named, scenes = _paintings(settings), pictures.pictures_in(settings.content, "content")
     if (kept := len(scenes) - settings.held_out) < 1:
         raise UserError(f"--held_out={settings.held_out} leaves none of {len(scenes)} photographs.")
@@ -36,7 +37,7 @@ def train_styles(**flags: Any) -> Metrics:
     paintings = pictures.read_paintings(list(named.values()), recipe.style_size, reader)
     photographs = pictures.read_photographs(scenes[:kept], recipe.crop, reader)
     reader.report_broken()
-    perception, folder = Perception(settings.vgg), output.path
+    perception, folder = Perception(settings.vgg, settings.bfloat16), output.path
 
     def work() -> tuple[Metrics, Report] | None:
         pixels = list(map(pictures.painting_pixels, paintings))
@@ -55,6 +56,17 @@ def train_styles(**flags: Any) -> Metrics:
 
     own = {"command": "style bank", "pictures": digest(*paintings, *photographs), "names": [*named]}
     return output.produce(settings, own | settings.flat(locations=False), work)
+
+
+def _as_begun(settings: StyleBankSettings, output: Output) -> StyleBankSettings:
+    """A folder of version 1 goes on under the defaults that it began with."""
+    if not output.stored or STYLES.manifest(output.path)[0] > 1:
+        return settings
+    given, stored = settings.flat(locations=False), output.stored | FIRST_RECIPE
+    unstated = [
+        field.name for field in settings.declared() if given.get(field.name) == field.default
+    ]
+    return settings.having(**{name: stored[name] for name in unstated if name in stored})
 
 
 def _first_tables(paintings: list[np.ndarray], width: int) -> list[np.ndarray]:

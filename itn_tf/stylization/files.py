@@ -8,9 +8,9 @@ from itn_tf.data.pictures import PictureReader, decode, is_picture_name, picture
 from itn_tf.errors import UserError
 from itn_tf.files import digest, reading, replacing
 from itn_tf.runs.progress import progress_bar
-from itn_tf.stylization.settings import StyleApplySettings
+from itn_tf.stylization.canvas import painted
+from itn_tf.stylization.settings import Look, StyleApplySettings
 from itn_tf.stylization.store import choose_styles
-from itn_tf.stylization.strips import stylise_picture
 
 # A digest of each result with its source and style, by which the same command knows its own work.
 JOURNAL = ".stylised"
@@ -27,7 +27,8 @@ def apply_style(paths: str | Path | Iterable[str | Path], **flags: Any) -> list[
     given = [paths] if isinstance(paths, str | Path) else paths
     out, reader = Path(settings.out).expanduser(), PictureReader()
     targets = _targets([Path(path).expanduser() for path in given], out)
-    style, journal = digest(styles.table, weights, *styles.kernels), out / JOURNAL
+    changes = "" if settings.look == Look() else settings.look.flagfile()
+    style, journal = digest(styles.table, weights, *styles.kernels, changes), out / JOURNAL
 
     def entry(source: Path, result: Path) -> str:
         with reading(source, ""):
@@ -41,8 +42,9 @@ def apply_style(paths: str | Path | Iterable[str | Path], **flags: Any) -> list[
     with progress_bar("Stylising", len(targets), len(targets) - len(missing), "picture") as bar:
         for source, target in missing.items():
             for _, picture in reader.each(decode, [source]):
+                pastiche = painted(picture, styles, weights, settings.look)
                 with replacing(target) as draft:
-                    save_picture(stylise_picture(picture, styles, weights), draft, target.suffix)
+                    save_picture(pastiche, draft, target.suffix)
                     with journal.open("a", encoding="ascii") as file:
                         file.write(f"\n{entry(source, draft)}")
             bar.update()

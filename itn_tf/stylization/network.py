@@ -117,6 +117,16 @@ def conditional_norm(inputs: tf.Tensor, table: tf.Tensor, mixtures: tf.Tensor) -
     return normalised(inputs, tf.nn.moments(inputs, [1, 2], keepdims=True), affine)
 
 
+def grained(images: tf.Tensor, grain: float, seed: Any = (0, 0)) -> tf.Tensor:
+    """Pixels `[N, H, W, 3]` as uint8, with soft noise from which strokes grow on flat ground."""
+    count, height, width = tf.unstack(tf.shape(images)[:3], 3)
+    pixels = tf.cast(images, tf.float32)
+    for side, own in zip((2, 8), tf.unstack(tf.random.split(seed, 2)), strict=True):
+        cells = tf.random.stateless_normal([count, height // side + 1, width // side + 1, 3], own)
+        pixels += grain * tf.image.resize(cells, [height, width])
+    return tf.saturate_cast(tf.round(pixels), tf.uint8)
+
+
 def neutral(channels: int) -> np.ndarray:
     """The γ and β that only normalise."""
     return np.stack([np.ones(channels), np.zeros(channels)]).astype(np.float32)

@@ -1,5 +1,6 @@
 """Learns one new style on a bank's network."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import tensorflow as tf
 from scipy import optimize
 
 from itn_tf.data.pictures import PictureReader
-from itn_tf.data.pixels import conform_array
+from itn_tf.data.pixels import centred, conform_array
 from itn_tf.data.stored import Images
 from itn_tf.errors import UserError
 from itn_tf.files import digest
@@ -19,11 +20,12 @@ from itn_tf.runs.report import Report
 from itn_tf.stylization import pictures
 from itn_tf.stylization.network import neutral
 from itn_tf.stylization.painter import Painter
-from itn_tf.stylization.perceptual import STYLE_SHARES, Grams, Perception
+from itn_tf.stylization.perceptual import STYLE_SHARES, Grams, Perception, gram
 from itn_tf.stylization.report import finish_styles
 from itn_tf.stylization.settings import StyleLearnSettings
 from itn_tf.stylization.store import STYLES, Styles, load_styles
 
+_GLANCE = 112
 # Each method's layer, and Adam's rate as chosen on validation pictures.
 METHODS = {
     "default": (FreeIN, 0.06),
@@ -44,13 +46,12 @@ def learn_style(painting: str | Path, **flags: Any) -> Metrics:
     paths = pictures.pictures_in(settings.content, "content") if settings.content else []
     scenes = pictures.read_photographs(paths, bank.recipe.crop, reader) or bank_scenes(bank)
     reader.report_broken()
-    perception = Perception(settings.vgg)
+    perception = Perception(settings.vgg, settings.bfloat16)
 
     def work() -> tuple[Metrics, Report]:
-        pixels = list(map(pictures.painting_pixels, (*bank.paintings, *files)))
-        found = perception.grams(pixels, bank.recipe.crop)
-        grams = [block[-1:] for block in found]
-        mixture = closest_mixture([block[:-1] for block in found], grams)
+        pixels = pictures.painting_pixels(files[0])
+        grams = perception.grams([pixels], bank.recipe.crop)
+        mixture = closest_mixture(glance(perception, bank.paintings), glance(perception, files))
         norms, rate = first_norms(bank, mixture, settings.method), settings.learning_rate
         rate = METHODS[settings.method][1] if rate is None else rate
         painter = Painter(bank.recipe, norms, perception, grams, bank.kernels)
@@ -60,7 +61,7 @@ def learn_style(painting: str | Path, **flags: Any) -> Metrics:
             bank, names=(pictures.style_name(painting),), table=table, paintings=(*files,)
         )
         closest = {bank.names[j]: float(mixture[j]) for j in np.argsort(-mixture) if mixture[j]}
-        return finish_styles(output.path, style, progress, pixels[0], closest)
+        return finish_styles(output.path, style, progress, scenes[:1][0], closest)
 
     identity = {"command": "style learn", "network": digest(*bank.kernels), "bank": bank.names}
     identity |= {"pictures": digest(*files, *scenes)} | settings.flat(locations=False)
@@ -72,6 +73,13 @@ def bank_scenes(bank: Styles) -> Images:
     shape = pictures.scene_shape(bank.recipe.crop)
     each = map(pictures.painting_pixels, bank.paintings)
     return np.concatenate([conform_array(pixels[None], shape, "crop") for pixels in each])
+
+
+def glance(perception: Perception, paintings: Sequence[bytes]) -> Grams:
+    """Gram matrices of the paintings as small squares, which are enough to rank them."""
+    shape = _GLANCE, _GLANCE, 3
+    pixels = [conform_array(pictures.painting_pixels(p)[None], shape, "crop") for p in paintings]
+    return [gram(x) for x in perception.features(centred(np.concatenate(pixels)))]
 
 
 def closest_mixture(known: Grams, wanted: Grams) -> np.ndarray:

@@ -15,8 +15,8 @@ from itn_tf.runs import replicas
 from itn_tf.runs.checkpoint import Progress
 from itn_tf.runs.cluster import Cluster
 from itn_tf.runs.loop import run_training
-from itn_tf.runs.optimizer import FusedAdam, warm_cosine
-from itn_tf.stylization.network import conditional_norm, stages, stylise
+from itn_tf.runs.optimizer import Muon, warm_cosine
+from itn_tf.stylization.network import conditional_norm, grained, stages, stylise
 from itn_tf.stylization.perceptual import Grams, Perception
 from itn_tf.stylization.pictures import random_crops
 from itn_tf.stylization.settings import Descent, Recipe
@@ -58,36 +58,40 @@ class Painter(keras.Model):
     ) -> Progress:
         """Trains on crops of the scenes, from the folder's checkpoint if it has one."""
         with cluster.strategy.scope():
-            self.compile(FusedAdam(warm_cosine(rate, settings.steps), 0.9, 0.99), jit_compile=False)
+            self.compile(Muon(warm_cosine(rate, settings.steps), 0.9, 0.99), jit_compile=False)
             self.optimizer.build(self.trainable_variables)
 
-        def batch_at(step: int) -> tuple[np.ndarray, np.ndarray]:
+        def batch_at(step: int) -> tuple[np.ndarray, ...]:
             size, seed = settings.batch_size, settings.seed
             styles = batch_rows(len(self.grams[0]), size, seed + 1, step)
-            return random_crops(scenes, self.recipe.crop, size, seed, step), styles
+            crops = random_crops(scenes, self.recipe.crop, size, seed, step)
+            return crops, grained(crops, self.recipe.grain, (seed, step)).numpy(), styles
 
         return run_training(self, batch_at, settings.steps, folder, cluster, settings.bfloat16)
 
-    def errors(self, photographs: tf.Tensor, styles: tf.Tensor) -> dict[str, tf.Tensor]:
-        """`Perception.loss` of the pastiches."""
+    def errors(
+        self, photographs: tf.Tensor, inputs: tf.Tensor, styles: tf.Tensor
+    ) -> dict[str, tf.Tensor]:
+        """`Perception.loss` of the pastiches of `inputs`, which are the photographs `grained`."""
         images, mixtures = centred(photographs), tf.one_hot(styles, self.grams[0].shape[0])
 
         def normalise(number: int, x: tf.Tensor) -> tf.Tensor:
             norm = self.norms[number]
             return norm(x) if callable(norm) else conditional_norm(x, norm.value, mixtures)
 
-        pastiches = stylise(images, [kernel.value for kernel in self.kernels], normalise)
+        pastiches = stylise(centred(inputs), [kernel.value for kernel in self.kernels], normalise)
         grams = [tf.gather(block, styles) for block in self.grams]
-        return self.perception.loss(pastiches, images, grams, self.recipe.style_weight)
+        content = self.perception.content(images)
+        return self.perception.loss(pastiches, images, content, grams, self.recipe.style_weight)
 
-    def train_step(self, data: tuple[tf.Tensor, tf.Tensor]) -> dict[str, tf.Tensor]:
-        present = tf.ones(tf.shape(data[1]))
-        photographs, styles, weights = replicas.never_empty([*data, present])
+    def train_step(self, data: tuple[tf.Tensor, ...]) -> dict[str, tf.Tensor]:
+        present = tf.ones(tf.shape(data[-1]))
+        *batch, weights = replicas.never_empty([*data, present])
         count = replicas.total(tf.reduce_sum(weights))
         with tf.GradientTape() as tape:
-            errors = self.errors(photographs, styles)
+            errors = self.errors(*batch)
             objective = tf.reduce_sum(weights * errors["loss"]) / count
         self.optimizer.apply(tape.gradient(objective, self.trainable_variables))
-        for name, values in errors.items():
-            self.means[name].update_state(values, weights)
+        for name, mean in self.means.items():
+            mean.update_state(errors[name], weights)
         return {name: mean.result() for name, mean in self.means.items()}

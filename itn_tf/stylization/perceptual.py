@@ -1,6 +1,7 @@
 """The perceptual loss, on VGG-16."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -9,14 +10,19 @@ from safetensors import safe_open
 
 from itn_tf.backbones.hub import IMAGENET_DEVIATION, IMAGENET_MEAN, find_weights
 from itn_tf.data.pixels import centred
+from itn_tf.data.shapes import LUMA
 from itn_tf.files import reading
+from itn_tf.runs.precision import uses_bfloat16
+from itn_tf.stylization.winograd import FixedConvolution
 
 # PyTorch's numbers for the convolutions of each block. Styles are read at the end of each.
 _BLOCKS = ((0, 2), (5, 7), (10, 12, 14), (17, 19, 21))
 _CONTENT_BLOCK = 3
-# For the colours themselves, then each block. A crop has few positions at conv4_3, so that Gram
-# matrix is mostly noise, which a blur would mute.
-STYLE_SHARES = (0.2, 0.28, 0.28, 0.22, 0.02)
+_WINOGRAD_CHANNELS = 128  # With fewer, its copying costs what it saves.
+# For the colours themselves, then each block. Strokes and shapes are in the last two.
+STYLE_SHARES = (0.02, 0.13, 0.2, 0.3, 0.35)
+# Below this correlation of brightness with the photograph's, the scene counts as being lost.
+_LEAST_LIKENESS, _LIKENESS_WEIGHT = 0.75, 5.0
 
 Grams = Sequence[tf.Tensor]
 
@@ -34,15 +40,42 @@ def relative_error(found: tf.Tensor, wanted: tf.Tensor) -> tf.Tensor:
     return error / (tf.reduce_sum(tf.square(wanted), axes) + 1e-6)
 
 
-class Perception:
-    """VGG-16 up to conv4_3, from a hub name or a file."""
+def correlation(one: tf.Tensor, other: tf.Tensor) -> tf.Tensor:
+    """`[N]`, of two `[N, H, W, C]` about each channel's mean."""
+    one, other = (x - tf.reduce_mean(x, [1, 2], keepdims=True) for x in (one, other))
+    both, own, theirs = (tf.reduce_mean(x, [1, 2, 3]) for x in (one * other, one**2, other**2))
+    return both * tf.math.rsqrt((own + 1e-5) * (theirs + 1e-5))
 
-    def __init__(self, weights: str) -> None:
+
+def likeness(pastiches: tf.Tensor, photographs: tf.Tensor) -> tf.Tensor:
+    """`[N]`: how the brightness of their pixels correlates."""
+    return correlation(brightness(pastiches), brightness(photographs))
+
+
+def brightness(images: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_sum(images * LUMA, -1, keepdims=True)
+
+
+class Perception:
+    """VGG-16 up to conv4_3, from a hub name or a file.
+
+    Args:
+        bfloat16: whether it will run under `bfloat16_convolutions`.
+    """
+
+    def __init__(self, weights: str, bfloat16: bool = False) -> None:
+        is_float32_cpu = not (uses_bfloat16(bfloat16) or tf.config.get_visible_devices("GPU"))
+
+        def convolution(kernel: np.ndarray) -> Callable[[tf.Tensor], tf.Tensor]:
+            if is_float32_cpu and kernel.shape[2] >= _WINOGRAD_CHANNELS:
+                return FixedConvolution(kernel)
+            return partial(tf.nn.conv2d, filters=tf.constant(kernel), strides=1, padding="SAME")
+
         path = find_weights(weights)
         with reading(path, "Give VGG-16's weights as safetensors."), safe_open(path, "np") as file:
             self._layers = {
                 number: (
-                    tf.constant(file.get_tensor(f"features.{number}.weight").transpose(2, 3, 1, 0)),
+                    convolution(file.get_tensor(f"features.{number}.weight").transpose(2, 3, 1, 0)),
                     tf.constant(file.get_tensor(f"features.{number}.bias")),
                 )
                 for block in _BLOCKS
@@ -55,8 +88,8 @@ class Perception:
         found = [tf.pad(x, [[0, 0]] * 3 + [[0, 1]], constant_values=1)]
         for number, block in enumerate(_BLOCKS[:blocks]):
             x = tf.nn.max_pool2d(x, 2, 2, "SAME") if number else x
-            for kernel, bias in map(self._layers.__getitem__, block):
-                x = tf.nn.relu(tf.nn.bias_add(tf.nn.conv2d(x, kernel, 1, "SAME"), bias))
+            for convolve, bias in map(self._layers.__getitem__, block):
+                x = tf.nn.relu(tf.nn.bias_add(convolve(x), bias))
             found.append(x)
         return found
 
@@ -71,17 +104,33 @@ class Perception:
     def _mean_grams(self, tiles: np.ndarray) -> list[tf.Tensor]:
         return [tf.reduce_mean(gram(x), 0) for x in self.features(centred(tiles))]
 
+    def content(self, photographs: tf.Tensor) -> tf.Tensor:
+        return self.features(photographs, _CONTENT_BLOCK)[-1]
+
     def loss(
-        self, pastiches: tf.Tensor, photographs: tf.Tensor, grams: Grams, style_weight: float
+        self,
+        pastiches: tf.Tensor,
+        photographs: tf.Tensor,
+        content: tf.Tensor,
+        grams: Grams,
+        style_weight: float,
     ) -> dict[str, tf.Tensor]:
-        """`[N]` each of `loss`, and of the `content` and `style` losses that it is made of."""
+        """`[N]` each of `loss`, and of the figures that it is made of.
+
+        The scene is judged by correlations, so a dark or faint painting does not work against it.
+
+        Args:
+            content: the photographs' `content`.
+        """
         found = self.features(pastiches)
-        shown = self.features(photographs, _CONTENT_BLOCK)[-1]
-        gaps = tf.math.squared_difference(found[_CONTENT_BLOCK], shown)
-        content = tf.reduce_mean(gaps, [1, 2, 3]) / (tf.reduce_mean(tf.square(shown)) + 1e-6)
+        lost = 1 - correlation(found[_CONTENT_BLOCK], content)
         errors = [relative_error(gram(x), wanted) for x, wanted in zip(found, grams, strict=True)]
-        style = tf.tensordot(STYLE_SHARES, tf.stack(errors), 1)
-        return {"loss": content + style_weight * style, "content": content, "style": style}
+        # Under the root, a painting that is hard to match does not drown the others' gradients.
+        style = tf.tensordot(STYLE_SHARES, tf.sqrt(tf.stack(errors) + 1e-4), 1)
+        alike = likeness(pastiches, photographs)
+        penalty = _LIKENESS_WEIGHT * tf.nn.relu(_LEAST_LIKENESS - alike) ** 2
+        parts = {"content": lost, "style": style, "deep_style": tf.reduce_mean(errors[-2:], 0)}
+        return {"loss": lost + penalty + style_weight * style, "likeness": alike} | parts
 
 
 def _tiles(painting: np.ndarray, side: int) -> np.ndarray:

@@ -9,13 +9,13 @@ from itn_tf.data.pixels import conform_array
 from itn_tf.runs.checkpoint import Progress
 from itn_tf.runs.folder import EXPORT, Metrics
 from itn_tf.runs.report import Report, Section, curves_png, grid_png
+from itn_tf.stylization.canvas import painted
 from itn_tf.stylization.pictures import painting_pixels
 from itn_tf.stylization.signature import write_styles
 from itn_tf.stylization.store import Styles, load_styles
-from itn_tf.stylization.strips import stylise_picture
 
-_SHOWN = (192, 192, 3)
-_COLUMNS = 3
+_SHOWN = (256, 256, 3)
+_COLUMNS = 2
 
 
 def finish_styles(
@@ -45,7 +45,7 @@ def _gallery(styles: Styles, example: np.ndarray) -> bytes:
         styles.paintings, np.eye(len(styles.names), dtype="f"), strict=True
     ):
         cells.append(conform_array(painting_pixels(painting)[None], _SHOWN, "crop")[0])
-        cells.append(stylise_picture(example, styles, weights))
+        cells.append(painted(example, styles, weights))
     columns = min(2 * _COLUMNS, len(cells))
     cells += [np.full(_SHOWN, 255, np.uint8)] * (-len(cells) % columns)
     return grid_png(np.reshape(cells, (-1, columns, *_SHOWN)))

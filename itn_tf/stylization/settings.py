@@ -10,17 +10,19 @@ _BANK = "A folder that `style bank` made; by default, the bank that comes with i
 class Recipe(Settings):
     """What a bank's styles mean. A new style is learned under the same."""
 
-    width: int = setting(
-        16, "Channels of the first layer; Dumoulin et al. have 32.", least=1, most=64
-    )
-    crop: int = setting(64, "The side of the photographs' crops.", least=16, most=512)
+    width: int = setting(32, "Channels of the first layer.", least=1, most=64)
+    crop: int = setting(128, "The side of the photographs' crops.", least=16, most=512)
     style_size: int = setting(
-        192,
+        288,
         "Paintings are scaled to the area of this square; more gives larger strokes.",
         least=16,
         most=1024,
     )
-    style_weight: float = setting(5.0, "The weight of the style loss beside the content loss.")
+    canvas: int = setting(
+        256, "Pictures are painted at the area of this square; 0 is at their own size.", most=1024
+    )
+    grain: float = setting(8.0, "Noise on the network's input, in levels of 255.", most=64)
+    style_weight: float = setting(4.0, "The weight of the style loss beside the content loss.")
 
 
 class Descent(Settings):
@@ -41,9 +43,9 @@ class StyleBankSettings(Descent):
     leave_out: tuple[str, ...] = setting(("",), "Names of paintings to skip, between commas.")
     held_out: int = setting(0, "Leave out this many photographs, the last by name.")
     recipe: Recipe
-    steps: int = setting(12000, "Training steps.", least=1)
-    batch_size: int = setting(4, "Crops in a step, over all replicas.", least=1)
-    learning_rate: float = setting(6e-3, "Adam's peak rate, between a warm-up and a cosine decay.")
+    steps: int = setting(16000, "Training steps.", least=1)
+    batch_size: int = setting(2, "Crops in a step, over all replicas.", least=1)
+    learning_rate: float = setting(0.01, "The peak rate, between a warm-up and a cosine decay.")
     strategy: str = strategies()
 
 
@@ -62,12 +64,23 @@ class StyleLearnSettings(Descent):
     learning_rate: float | None = setting(None, "Adam's peak rate; each method has its own.")
 
 
+class Look(Settings):
+    """How a style is put on a picture."""
+
+    strength: float = setting(1.0, "From 0, the photograph, to 1, the whole style.", most=1)
+    keep_colours: bool = setting(False, "Take only the strokes, in the photograph's own colours.")
+    stroke_size: float = setting(
+        1.0, "Under 1 gives finer strokes, and over 1 bolder ones.", least=0.1, most=4
+    )
+
+
 class StyleApplySettings(Settings):
     style: str = setting(
         REQUIRED, "A folder of `style learn`, a name in the bank, or a blend: ONE:0.7,OTHER:0.3."
     )
     out: str = setting(REQUIRED, "The folder for the pictures. No file in it is replaced.")
     bank: str = setting("", _BANK)
+    look: Look
 
 
 class StyleExportSettings(Settings):
@@ -76,3 +89,4 @@ class StyleExportSettings(Settings):
     style: str = setting(
         "", "Folders of `style learn` and names in the bank; by default, all its own."
     )
+    look: Look

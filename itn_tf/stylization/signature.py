@@ -1,5 +1,6 @@
 """Styles as a SavedModel."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,9 @@ from itn_tf.data.pixels import requiring
 from itn_tf.serving.decoding import decode_file
 from itn_tf.serving.saved_model import new_version, write_saved_model
 from itn_tf.serving.warm_up import picture_files
+from itn_tf.stylization.canvas import paint
 from itn_tf.stylization.network import stylise_whole
-from itn_tf.stylization.settings import StyleExportSettings
+from itn_tf.stylization.settings import Look, StyleExportSettings
 from itn_tf.stylization.store import Styles, choose_styles, load_styles
 
 # The graph holds whole layers, where `style apply` holds strips.
@@ -28,11 +30,11 @@ def export_styles(**flags: Any) -> Path:
         else load_styles(settings.bank)
     )
     with new_version(settings.out) as version:
-        write_styles(styles, version)
+        write_styles(styles, version, settings.look)
     return version
 
 
-def write_styles(styles: Styles, folder: Path) -> None:
+def write_styles(styles: Styles, folder: Path, look: Look | None = None) -> None:
     kernels = [keras.Variable(kernel) for kernel in styles.kernels]
     tables = [keras.Variable(table) for table in styles.by_layer(styles.table)]
     count = len(styles.names)
@@ -40,7 +42,8 @@ def write_styles(styles: Styles, folder: Path) -> None:
     def one(inputs: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
         affines = [tf.tensordot(inputs[1], table.value, 1) for table in tables]
         picture = decode_file(inputs[0], MAX_SERVED_PIXELS)
-        pixels = stylise_whole(picture, [kernel.value for kernel in kernels], affines)
+        network = partial(stylise_whole, kernels=[k.value for k in kernels], affines=affines)
+        pixels = paint(picture, network, styles.recipe, look)
         return tf.io.encode_jpeg(pixels, chroma_downsampling=False)
 
     specs = (

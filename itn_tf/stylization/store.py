@@ -14,7 +14,9 @@ from itn_tf.stylization.network import stages
 from itn_tf.stylization.settings import Recipe
 
 WEIGHTS = "styles.npz"
-STYLES = FolderFormat("styles", version=1, results=(EXPORT, WEIGHTS))
+STYLES = FolderFormat("styles", version=2, results=(EXPORT, WEIGHTS))
+# What the first version of the format takes for granted.
+FIRST_RECIPE = {"canvas": 0, "grain": 0.0}
 SHIPPED = Path(__file__).with_name("bank")
 
 
@@ -49,12 +51,13 @@ class Styles:
 def load_styles(folder: str | Path = "") -> Styles:
     """The styles of a folder of `style bank` or `style learn`; by default, the shipped ones."""
     folder = Path(folder or SHIPPED).expanduser()
-    STYLES.manifest(folder)
+    version, _ = STYLES.manifest(folder)
     if not (folder / WEIGHTS).exists():
         raise UserError(f"{folder} has not finished. Run its command again to resume it.")
     with reading(folder / WEIGHTS, "It is damaged; delete it and run its command again."):
         arrays = read_arrays(folder / WEIGHTS)
-        recipe, names = Recipe.create(**json.loads(str(arrays["recipe"]))), arrays["names"]
+        stored = (FIRST_RECIPE if version == 1 else {}) | json.loads(str(arrays["recipe"]))
+        recipe, names = Recipe.create(**stored), arrays["names"]
         return Styles(
             tuple(map(str, names)),
             arrays["table"],

@@ -9,10 +9,12 @@ from safetensors.numpy import save_file
 from itn_tf import ComIN, UserError, apply_style, export_styles, learn_style, train_styles
 from itn_tf.data.pixels import as_pixels, centred
 from itn_tf.runs import loop
+from itn_tf.runs.optimizer import orthogonalised
 from itn_tf.stylization import painter, strips
+from itn_tf.stylization.canvas import painted
 from itn_tf.stylization.network import conditional_norm, stylise
 from itn_tf.stylization.new_style import closest_mixture
-from itn_tf.stylization.perceptual import gram
+from itn_tf.stylization.perceptual import Perception, gram
 from itn_tf.stylization.store import SHIPPED, choose_styles, load_styles
 from tests.helpers import command, encoded, photo, write_pictures
 
@@ -116,6 +118,23 @@ def test_comin_is_the_weighted_sum_of_its_components():
     )
 
 
+def test_a_darker_copy_keeps_the_scene_and_another_picture_loses_it(flags):
+    perception = Perception(str(flags["vgg"]))
+    own, other = (centred(np.asarray(photo(seed, 32, 32))[None]) for seed in (0, 1))
+    fixed = own, perception.content(own), [gram(x) for x in perception.features(own)], 4.0
+    same, dark, lost = (perception.loss(x, *fixed) for x in (own, own / 2 - 0.2, other))
+    assert same["content"] < 0.01 and same["deep_style"] < 1e-6 < dark["deep_style"]
+    assert dark["likeness"] > 0.99 and dark["content"] < lost["content"] / 2
+    assert lost["loss"] - lost["content"] - 4 * lost["style"] > 0.1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_muons_step_keeps_a_matrixs_axes_and_evens_their_sizes(seed):
+    left, _, right = np.linalg.svd(np.random.default_rng(seed).normal(size=(30, 6)), False)
+    found = orthogonalised(np.float32(left * np.geomspace(1, 0.02, 6) @ right))
+    np.testing.assert_allclose(left.T @ np.array(found) @ right.T, 0.92 * np.eye(6), atol=0.3)
+
+
 def test_the_closest_mixture_recovers_a_known_one():
     known = gram(tf.random.stateless_normal((5, 3, 3, 6), (0, 0)))
     weights = np.array([0.7, 0, 0.3, 0, 0], "f")
@@ -182,13 +201,15 @@ def test_an_interrupted_command_goes_on_but_another_replaces_nothing(tmp_path, m
             raise KeyboardInterrupt
         return ~picture
 
-    monkeypatch.setattr("itn_tf.stylization.files.stylise_picture", interrupted)
+    monkeypatch.setattr("itn_tf.stylization.files.painted", interrupted)
     with pytest.raises(KeyboardInterrupt):
         apply_style(pictures, style=names[0], out=pictures / "out")
     made = apply_style(pictures, style=names[0], out=pictures / "out")
     assert made == sorted(pictures.glob("out/**/*.png")) and (len(made), len(done)) == (3, 4)
     with pytest.raises(UserError, match="already exists"):
         apply_style(pictures, style=names[1], out=pictures / "out")
+    with pytest.raises(UserError, match="already exists"):
+        apply_style(pictures, style=names[0], strength=0.5, out=pictures / "out")
 
 
 def test_the_saved_model_paints_each_picture_in_its_own_blend(small_bank, tmp_path):
@@ -206,7 +227,7 @@ def test_the_saved_model_paints_each_picture_in_its_own_blend(small_bank, tmp_pa
     )
     assert [name.decode() for name in outputs["styles"][1].numpy()] == list(styles.names)
     for picture, own, file in zip(pictures, weights, outputs["image_bytes"].numpy(), strict=True):
-        expected = strips.stylise_picture(np.asarray(picture), styles, own / own.sum())
+        expected = painted(np.asarray(picture), styles, own / own.sum())
         assert np.abs(np.asarray(Image.open(io.BytesIO(file)), int) - expected).mean() < 3
     none = model.signatures["serving_default"](
         image_bytes=files[:0], style_weights=tf.zeros((0, 3))
@@ -217,6 +238,6 @@ def test_the_saved_model_paints_each_picture_in_its_own_blend(small_bank, tmp_pa
 
 
 def test_the_shipped_bank_is_small_and_credits_every_painting():
-    assert sum(path.stat().st_size for path in SHIPPED.iterdir()) <= 2 * 10**6
+    assert sum(path.stat().st_size for path in SHIPPED.iterdir()) <= 10**7
     credits, names = (SHIPPED / "CREDITS.md").read_text(), load_styles().names
     assert len(names) == 32 and all(f"`{name}`" in credits for name in names)

@@ -3,6 +3,7 @@ import pytest
 import tensorflow as tf
 
 from itn_tf.stylization.network import stages
+from itn_tf.stylization.winograd import FixedConvolution
 
 
 @pytest.mark.parametrize("stage", dict.fromkeys(stages(2)), ids=str)
@@ -19,3 +20,23 @@ def test_a_stage_equals_enlarging_reflecting_and_convolving(stage):
         ours, plain = ([y, *tape.gradient(y, [x, kernel], tf.sin(both[1]))] for y in both)
         for pair in zip(ours, plain, strict=True):
             np.testing.assert_allclose(*pair, atol=2e-4)
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (2, 4, 8), (3, 7, 5), (1, 13, 18)])
+def test_winograds_convolution_and_its_gradient_are_the_plain_ones(shape):
+    random = np.random.default_rng(sum(shape))
+    kernel, x, slope = (
+        tf.constant(random.normal(size=size), tf.float32)
+        for size in ((3, 3, 5, 6), (*shape, 5), (*shape, 6))
+    )
+    found = []
+    for convolve in (
+        FixedConvolution(kernel.numpy()),
+        lambda x: tf.nn.conv2d(x, kernel, 1, "SAME"),
+    ):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = convolve(x)
+        found.append((y, tape.gradient(y, x, slope)))
+    for own, plain in zip(*found, strict=True):
+        np.testing.assert_allclose(own, plain, atol=2e-4)

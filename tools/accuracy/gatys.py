@@ -81,7 +81,7 @@ def _recoloured(photograph: np.ndarray, painting: np.ndarray) -> tf.Tensor:
 def main(settings: GatysSettings, painting: str, photograph: str) -> None:
     (file,) = read_paintings([Path(painting)], Recipe().style_size, PictureReader())
     pictures = painting_pixels(file), square(Path(photograph))
-    pastiche = optimised(Perception(Descent().vgg), *pictures, settings.style_weight)
+    pastiche = optimised(Perception(Descent().vgg, bfloat16=True), *pictures, settings.style_weight)
     Image.fromarray(pastiche).save(settings.out)
 
 

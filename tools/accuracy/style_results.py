@@ -76,7 +76,7 @@ class Trials:
 
     def __init__(self, settings: ResultSettings) -> None:
         self.bank, self.out = load_styles(settings.bank), Path(settings.out).absolute()
-        self.perception, recipe = Perception(Descent().vgg), self.bank.recipe
+        self.perception, recipe = Perception(Descent().vgg, bfloat16=True), self.bank.recipe
         self.known = new_style.glance(self.perception, self.bank.paintings)
         held = pictures.pictures_in(settings.content, "content")[-HELD_OUT:]
         self.photographs = np.stack(list(map(gatys.square, held)))

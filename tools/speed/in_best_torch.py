@@ -1,4 +1,4 @@
-"""PyTorch at its best: bfloat16, `inference_mode`, and `torch.compile` where that is faster."""
+"""PyTorch at its best: `inference_mode`, and bfloat16 and `torch.compile` where they are faster."""
 
 import math
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from samples import LENGTHS, TARGET, pictures, shortest, svhn
 from stopwatch import Work, seconds
 from torch import nn
 from torch.nn import functional
-from torch_itn import affine_matrices, mixed
+from torch_itn import HAS_BFLOAT16, affine_matrices, mixed
 from torch_networks import make_backbone
 
 _STRENGTHS = (0.3, 0.6, 1.0)
@@ -30,19 +30,17 @@ def _network(name: str, side: int, channels: int) -> nn.Module:
 def infer(network: str, side: int, batch: int, count: int = 0, is_plain: bool = False) -> Work:
     """Of `count` pictures, or of one batch. If it `is_plain`, it is eager and in float32."""
     pixels = torch.from_numpy(pictures(side, count or batch))
-    model, works = _network(network, side, pixels.shape[3]), []
+    model = _network(network, side, pixels.shape[3])
 
     @torch.inference_mode()
     def run(model: Callable[..., Any], dtype: torch.dtype, end: int | None = None) -> None:
         for part in pixels[:end].split(batch):
             model((part.permute(0, 3, 1, 2) / 127.5 - 1).to(dtype))
 
-    for dtype in (torch.float32,) if is_plain else (torch.bfloat16,):
-        torch._inductor.config.freezing = True  # It folds BN, and packs the weights once.
-        own = model.to(dtype)
-        works += [partial(run, own, dtype)] + [partial(run, torch.compile(own), dtype)] * (
-            not is_plain
-        )
+    dtype = torch.bfloat16 if HAS_BFLOAT16 and not is_plain else torch.float32
+    torch._inductor.config.freezing = True  # It folds BN, and packs the weights once.
+    models = [model.to(dtype)] if is_plain else [model.to(dtype), torch.compile(model)]
+    works = [partial(run, own, dtype) for own in models]
     times = [min(seconds(Work(partial(work, batch))) for _ in range(3)) for work in works]
     return Work(works[np.argmin(times)], is_warm=bool(count))
 

@@ -157,6 +157,7 @@ def read_with_keras(folder: str, cache: bool) -> Work:
 
 
 def stylise(side: int) -> Work:
+    """At the picture's own size, as the peer paints."""
     styles = load_styles()
     weights = np.eye(len(styles.names), dtype=np.float32)[0]
     return Work(partial(stylise_picture, pictures(side, 1)[0], styles, weights))

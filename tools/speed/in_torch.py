@@ -96,7 +96,8 @@ def combn(network: str, side: int, batch: int, components: int) -> Work:
 
 
 def stylise(side: int) -> Work:
-    network, pixels = style_network(16).eval(), pictures(side, 1)
+    """At the picture's own size."""
+    network, pixels = style_network(32).eval(), pictures(side, 1)
 
     @torch.inference_mode()
     def run() -> None:

@@ -121,12 +121,11 @@ def reading() -> Iterator[Case]:
 
 
 def stylising() -> Iterator[Case]:
-    for side in (224, 1000):
-        for name, function in (("Python", "stylise"), ("SavedModel", "stylise_served")):
-            both = [_ours(function, side=side), _torch("stylise", side=side)]
-            yield Case(f"{side} × {side}, {name}", both)
-    both = [_ours("stylise", side=3464), _torch("stylise", side=3464)]
-    yield Case("12 megapixels, Python", both)
+    for side in (256, 1000):
+        both = [_ours("stylise", side=side), _torch("stylise", side=side)]
+        yield Case(f"{side} × {side}, the network alone", both)
+    both = [_ours("stylise_served", side=256), _torch("stylise", side=256)]
+    yield Case("256 × 256, the whole SavedModel", both)
 
 
 def commands() -> Iterator[Case]:

@@ -11,11 +11,12 @@ AFFINE = torch.tensor([math.radians(15), 0.15, math.log(1.15), math.log(1.15), 0
 LIGHTING = torch.tensor([0.2, math.log(1.3), 0.25, 0.25, 0.25])
 TINTS = torch.tensor([[0.3, 0.0, -0.3], [-0.15, 0.3, -0.15]])
 ADVERSARY_EVERY, NEGATIVES_EVERY, LANGEVIN_STEPS = 4, 12, 8
+HAS_BFLOAT16 = torch.cpu._is_avx512_bf16_supported()
 
 
 def mixed() -> torch.autocast:
     """bfloat16 on the CPUs where itn_tf trains in it."""
-    return torch.autocast("cpu", enabled=torch.cpu._is_avx512_bf16_supported())
+    return torch.autocast("cpu", enabled=HAS_BFLOAT16)
 
 
 def affine_matrices(amounts: Tensor) -> Tensor:

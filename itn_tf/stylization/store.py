@@ -73,7 +73,8 @@ def choose_styles(text: str, bank: str) -> tuple[Styles, np.ndarray]:
     terms = [(text, 1.0)] if is_one else [_term(part.strip()) for part in text.split(",")]
     parts = [_style(name, bank) for name, _ in terms]
     if len({digest(*part.kernels) for part in parts}) > 1:
-        raise UserError(f"--style={text} mixes styles of different banks. Give one --bank for all.")
+        advice = "Give the --bank that they were learned on, or learn them again on one."
+        raise UserError(f"--style={text} mixes styles of different banks. {advice}")
     weights = np.array([weight for _, weight in terms])
     if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.sum() > 0):
         raise UserError(f"--style={text}: give weights of 0 or more, and not all 0.")

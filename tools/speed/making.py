@@ -67,14 +67,15 @@ def runs() -> None:
 if __name__ == "__main__":
     made("").mkdir(parents=True, exist_ok=True)
     np.save(basis_path(), field_basis(2, "closed"))
-    if not made("affnist_style.npz").exists():
+    if "race" in sys.argv and not made("affnist_style.npz").exists():
         make_affnist(str(data_folder() / "mnist.npz"), made("affnist_style.npz"))
     if not made("styles").exists():
         itn_tf.export_styles(out=made("styles"))
     photographs(20, 1, 1, "small")
     photographs(200, 1, 1, "small")
-    photographs(200, 6, 8, "jpegs")
-    photographs(2000, 6, 8, "jpegs")
+    if {"reading", "growth"} & {*sys.argv}:
+        photographs(200, 6, 8, "jpegs")
+        photographs(2000, 6, 8, "jpegs")
     if "reading" in sys.argv:
         photographs(200, 12, 16, "phone")
     subsets()

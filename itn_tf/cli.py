@@ -13,6 +13,7 @@ from absl import flags
 
 from itn_tf.errors import DivergenceError, UserError, is_full_disk, printable
 from itn_tf.flagfiles import with_flagfiles
+from itn_tf.processor import instructions
 from itn_tf.settings import REQUIRED, Settings, flag_text
 
 S = TypeVar("S", bound=Settings)
@@ -92,8 +93,9 @@ def import_tensorflow_quietly() -> Any:
     os.environ["KERAS_BACKEND"] = "tensorflow"
     # Or the first of several processes, as in a parallel `tune`, would take all of a GPU's memory.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
-    # TensorFlow leaves oneDNN off on CPUs without AVX-512, where it too halves a gradient's time.
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    # Without AVX-512, oneDNN convolves a batch of one in reference code, a hundred times slower.
+    if "avx2" in instructions() and "avx512f" not in instructions():
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3":
         return importlib.import_module("tensorflow")
     # Some lines are written while the libraries load, before any log level applies.

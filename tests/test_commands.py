@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -7,7 +8,7 @@ import zipfile
 import pytest
 from PIL import Image
 
-from itn_tf import UserError
+from itn_tf import UserError, cli
 from itn_tf.cli import parse_flags, printable
 from itn_tf.fewshot.settings import BankSettings, EpisodeSettings
 from itn_tf.files import DRAFT
@@ -26,6 +27,16 @@ def test_help_and_flag_errors_do_not_import_tensorflow(name, argument, status):
     assert result.returncode == status
     assert "itn_tf.cli" in result.stderr and "tensorflow" not in result.stderr
     assert "Traceback" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("known", "expected"), [({"avx2", "avx_vnni"}, "0"), ({"avx2", "avx512f"}, None), ((), None)]
+)
+def test_onednn_is_off_only_where_it_is_slow_on_one_picture(known, expected, monkeypatch):
+    monkeypatch.setattr(cli, "instructions", lambda: known)
+    monkeypatch.setattr(os, "environ", {"TF_CPP_MIN_LOG_LEVEL": "0"})
+    cli.import_tensorflow_quietly()
+    assert os.environ.get("TF_ENABLE_ONEDNN_OPTS") == expected
 
 
 def test_the_package_lists_its_commands_and_help_leads_with_common_flags():

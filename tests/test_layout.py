@@ -11,6 +11,7 @@ LEVELS = [
         "errors",
         "files",
         "flagfiles",
+        "processor",
         "settings",
         "threads",
         "data",

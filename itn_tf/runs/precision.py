@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import tensorflow as tf
+
+from itn_tf.processor import instructions
 
 _REWRITE = "auto_mixed_precision_onednn_bfloat16"
 
 
 def uses_bfloat16(wanted: bool) -> bool:
     """Only where Linux lists the instructions, because emulating them is far slower."""
-    cpu = Path("/proc/cpuinfo")
-    return wanted and cpu.exists() and "avx512_bf16" in cpu.read_text()
+    return wanted and "avx512_bf16" in instructions()
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from itn_tf.stylization.painter import Painter
 from itn_tf.stylization.perceptual import Perception
 from itn_tf.stylization.report import finish_styles
 from itn_tf.stylization.settings import StyleBankSettings
-from itn_tf.stylization.store import FIRST_RECIPE, STYLES, Styles
+from itn_tf.stylization.store import STYLES, Styles, as_begun
 
 _QUIET = 0.2
 
@@ -27,7 +27,7 @@ def train_styles(**flags: Any) -> Metrics:
     """Does what `python -m itn_tf.style bank` does, and returns the metrics."""
     settings = StyleBankSettings.create(**flags)
     output = Output(STYLES, settings.out, settings.strategy, (settings.styles, settings.content))
-    settings = _as_begun(settings, output)
+    settings = as_begun(settings, output)
     recipe = settings.recipe
     named, scenes = _paintings(settings), pictures.pictures_in(settings.content, "content")
     if (kept := len(scenes) - settings.held_out) < 1:
@@ -56,17 +56,6 @@ def train_styles(**flags: Any) -> Metrics:
 
     own = {"command": "style bank", "pictures": digest(*paintings, *photographs), "names": [*named]}
     return output.produce(settings, own | settings.flat(locations=False), work)
-
-
-def _as_begun(settings: StyleBankSettings, output: Output) -> StyleBankSettings:
-    """A folder of version 1 goes on under the defaults that it began with."""
-    if not output.stored or STYLES.manifest(output.path)[0] > 1:
-        return settings
-    given, stored = settings.flat(locations=False), output.stored | FIRST_RECIPE
-    unstated = [
-        field.name for field in settings.declared() if given.get(field.name) == field.default
-    ]
-    return settings.having(**{name: stored[name] for name in unstated if name in stored})
 
 
 def _first_tables(paintings: list[np.ndarray], width: int) -> list[np.ndarray]:

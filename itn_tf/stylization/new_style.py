@@ -23,15 +23,15 @@ from itn_tf.stylization.painter import Painter
 from itn_tf.stylization.perceptual import STYLE_SHARES, Grams, Perception, gram
 from itn_tf.stylization.report import finish_styles
 from itn_tf.stylization.settings import StyleLearnSettings
-from itn_tf.stylization.store import STYLES, Styles, load_styles
+from itn_tf.stylization.store import STYLES, Styles, as_begun, load_styles
 
 _GLANCE = 112
 # Each method's layer, and Adam's rate as chosen on validation pictures.
 METHODS = {
-    "default": (FreeIN, 0.06),
-    "comin": (ComIN, 0.02),
-    "pcin": (PCIN, 0.05),
-    "original": (FreeIN, 0.06),
+    "default": (FreeIN, 0.07),
+    "comin": (ComIN, 0.015),
+    "pcin": (PCIN, 0.1),
+    "original": (FreeIN, 0.07),
 }
 
 
@@ -39,6 +39,7 @@ def learn_style(painting: str | Path, **flags: Any) -> Metrics:
     """Does what `python -m itn_tf.style learn` does, and returns the metrics."""
     settings, painting = StyleLearnSettings.create(**flags), Path(painting).expanduser()
     output = Output(STYLES, settings.out, sources=[settings.content])
+    settings = as_begun(settings, output)
     bank, reader = load_styles(settings.bank), PictureReader()
     if settings.method == "pcin" and len(bank.names) < 2:
         raise UserError("--method=pcin needs a bank of two or more styles. Give another.")

@@ -26,7 +26,7 @@ class Recipe(Settings):
 
 
 class Descent(Settings):
-    steps: int = setting(200, "Training steps.", least=1)
+    steps: int = setting(50, "Training steps.", least=1)
     batch_size: int = setting(2, "Crops in a step.", least=1)
     vgg: str = setting(
         "timm/vgg16.tv_in1k", "VGG-16 for the loss: a hub name or a file.", location=True

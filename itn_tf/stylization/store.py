@@ -3,21 +3,22 @@
 import json
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 
 from itn_tf.errors import UserError
 from itn_tf.files import digest, read_arrays, reading, write_arrays
-from itn_tf.runs.folder import EXPORT, FolderFormat
+from itn_tf.runs.folder import EXPORT, FolderFormat, Output
 from itn_tf.stylization.network import stages
-from itn_tf.stylization.settings import Recipe
+from itn_tf.stylization.settings import Descent, Recipe
 
 WEIGHTS = "styles.npz"
 STYLES = FolderFormat("styles", version=2, results=(EXPORT, WEIGHTS))
 # What the first version of the format takes for granted.
-FIRST_RECIPE = {"canvas": 0, "grain": 0.0}
+_FIRST_RECIPE = {"canvas": 0, "grain": 0.0}
 SHIPPED = Path(__file__).with_name("bank")
+D = TypeVar("D", bound=Descent)
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,17 @@ class Styles:
         write_arrays(folder / WEIGHTS, arrays | own)
 
 
+def as_begun(settings: D, output: Output) -> D:
+    """A folder of version 1 goes on under the defaults that it began with."""
+    if not output.stored or STYLES.manifest(output.path)[0] > 1:
+        return settings
+    given, stored = settings.flat(locations=False), output.stored | _FIRST_RECIPE
+    unstated = [
+        field.name for field in settings.declared() if given.get(field.name) == field.default
+    ]
+    return settings.having(**{name: stored[name] for name in unstated if name in stored})
+
+
 def load_styles(folder: str | Path = "") -> Styles:
     """The styles of a folder of `style bank` or `style learn`; by default, the shipped ones."""
     folder = Path(folder or SHIPPED).expanduser()
@@ -56,7 +68,7 @@ def load_styles(folder: str | Path = "") -> Styles:
         raise UserError(f"{folder} has not finished. Run its command again to resume it.")
     with reading(folder / WEIGHTS, "It is damaged; delete it and run its command again."):
         arrays = read_arrays(folder / WEIGHTS)
-        stored = (FIRST_RECIPE if version == 1 else {}) | json.loads(str(arrays["recipe"]))
+        stored = (_FIRST_RECIPE if version == 1 else {}) | json.loads(str(arrays["recipe"]))
         recipe, names = Recipe.create(**stored), arrays["names"]
         return Styles(
             tuple(map(str, names)),

@@ -35,9 +35,10 @@ from itn_tf.training.settings import RESNET
 HELD_OUT, USUAL = 16, Descent().steps
 TRIALS = (
     ("default", 0),
-    *((method, 30) for method in ("comin", "pcin")),
-    *((method, USUAL) for method in ("comin", "pcin", "default")),
-    ("original", 2 * USUAL),
+    ("comin", USUAL // 2),
+    ("pcin", USUAL // 2),
+    ("default", USUAL),
+    ("original", 4 * USUAL),
 )
 SHAPE, CELL = (gatys.SIDE, gatys.SIDE, 3), (224, 224, 3)
 _STRENGTHS = np.arange(1, 0, -0.05)
@@ -201,7 +202,7 @@ def main(settings: ResultSettings) -> None:
     sheet = []
     for n in numbers:
         photograph = trials.photographs[n]
-        shown = [found[f"`{method}`, {steps} steps"][n] for method, steps in TRIALS[3:]]
+        shown = [found[f"`{method}`, {steps} steps"][n] for method, steps in TRIALS[1:]]
         cells = [trials.paintings[n], photograph, trials.references(n)[0]]
         cells += [_painted(photograph, trials.style(result)) for result in shown]
         sheet.append(np.hstack([_fitted(cell, CELL) for cell in cells]))

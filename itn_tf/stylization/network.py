@@ -37,13 +37,6 @@ class Stage(NamedTuple):
     def output_side(self, side: Any) -> Any:
         return -(-side * self.enlargement // self.stride)
 
-    def levelled(self, x: tf.Tensor, corner: tf.Tensor) -> tf.Tensor:
-        """Before an enlargement, `x` less its picture's first pixel, which normalisation undoes.
-
-        A block's pixels round differently. On a blank picture that would be magnified into noise.
-        """
-        return x - tf.stop_gradient(corner) if self.enlargement > 1 else x
-
     def convolve(self, x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
         """Enlarges `[N, H, W, C]`, pads it by reflection and convolves it."""
         height = tf.shape(x)[1]
@@ -106,6 +99,14 @@ def stages(width: int) -> list[Stage]:
     ]
 
 
+def levelled(x: tf.Tensor, corner: tf.Tensor) -> tf.Tensor:
+    """A convolution's input less its picture's first pixel, which normalisation undoes.
+
+    Pixels round differently by their place. On a blank picture that would be magnified into noise.
+    """
+    return x - tf.stop_gradient(corner)
+
+
 def conditional_norm(inputs: tf.Tensor, table: tf.Tensor, mixtures: tf.Tensor) -> tf.Tensor:
     """Normalises `[N, H, W, C]`, with each image's γ and β a mixture of the styles'.
 
@@ -137,7 +138,7 @@ def stylise(images: tf.Tensor, kernels: Sequence[tf.Tensor], normalise: Normalis
     x, block_input = images, None
     for number, stage in enumerate(stages(kernels[0].shape[3])):
         block_input = x if stage.role == "opens" else block_input
-        x = stage.convolve(stage.levelled(x, x[:, :1, :1]), kernels[number])
+        x = stage.convolve(levelled(x, x[:, :1, :1]), kernels[number])
         x = stage.activate(normalise(number, x), block_input)
     return x[:, : tf.shape(images)[1], : tf.shape(images)[2]]
 

@@ -89,9 +89,10 @@ def closest_mixture(known: Grams, wanted: Grams) -> np.ndarray:
     for share, block, target in zip(STYLE_SHARES, known, wanted, strict=False):
         # Where weights sum to 1, the mixture's error is that mixture of the styles' own errors.
         errors = np.reshape((block - target) / (tf.norm(target) + 1e-6), (len(block), -1))
-        products += share * (errors @ errors.T).astype(float)
+        errors = errors.astype(float)
+        products += share * (errors @ errors.T)
     count = len(known[0])
-    root = np.linalg.cholesky(products + 1e-4 * (1 + np.trace(products) / count) * np.eye(count)).T
+    root = np.linalg.cholesky(products + 1e-6 * (1 + np.trace(products) / count) * np.eye(count)).T
     weights = optimize.nnls(np.vstack([root, np.ones(count)]), np.eye(count + 1)[-1])[0]
     return np.asarray(weights / weights.sum(), np.float32)
 

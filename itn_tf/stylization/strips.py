@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from itn_tf.backbones.normalization import normalised
 from itn_tf.data.pixels import as_pixels, as_rgb, centred
-from itn_tf.stylization.network import Stage, large_enough, neutral, stages, stylise_whole
+from itn_tf.stylization.network import Stage, large_enough, levelled, neutral, stages, stylise_whole
 from itn_tf.stylization.store import Styles
 
 STRIP_PIXELS = 2**17
@@ -85,7 +85,7 @@ def _convolved(
     for rows in _strips(sides):
         count = rows.stop - rows.start
         needed = stage.sources(rows.start, count, layer.sides[0]).numpy()
-        given = stage.levelled(layer.read(slice(needed.min(), needed.max() + 1)), corner)
+        given = levelled(layer.read(slice(needed.min(), needed.max() + 1)), corner)
         strip = stage.convolve_rows(given, needed - needed.min(), count, kernel)
         stored.append((rows, tf.cast(strip, tf.float16)))
         # This kernel is faster than `tf.nn.moments`. Its variance has Bessel's correction.

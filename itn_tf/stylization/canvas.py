@@ -9,6 +9,7 @@ import tensorflow as tf
 from itn_tf.data.pixels import as_rgb
 from itn_tf.stylization.network import SMALLEST_SIDE, grained
 from itn_tf.stylization.perceptual import brightness
+from itn_tf.stylization.refining import Refine
 from itn_tf.stylization.settings import Look, Recipe
 from itn_tf.stylization.store import Styles
 from itn_tf.stylization.strips import stylise_picture
@@ -22,15 +23,23 @@ Network = Callable[[tf.Tensor], tf.Tensor]  # From uint8 `[H, W, C]` to uint8 `[
 
 
 def painted(
-    picture: np.ndarray, styles: Styles, weights: np.ndarray, look: Look | None = None
+    picture: np.ndarray,
+    styles: Styles,
+    weights: np.ndarray,
+    look: Look | None = None,
+    refine: Refine | None = None,
 ) -> np.ndarray:
     """From uint8 `[H, W, C]` to uint8 `[H, W, 3]`, in the blend of styles with these weights."""
     network = partial(stylise_picture, styles=styles, weights=weights)
-    return np.asarray(paint(picture, lambda x: network(np.asarray(x)), styles.recipe, look))
+    return np.asarray(paint(picture, lambda x: network(np.asarray(x)), styles.recipe, look, refine))
 
 
 def paint(
-    picture: tf.Tensor, network: Network, recipe: Recipe, look: Look | None = None
+    picture: tf.Tensor,
+    network: Network,
+    recipe: Recipe,
+    look: Look | None = None,
+    refine: Refine | None = None,
 ) -> tf.Tensor:
     """`painted` in TensorFlow's operations."""
     look = look or Look()
@@ -39,6 +48,8 @@ def paint(
     photograph, sides = tf.cast(as_rgb(picture[None]), tf.float32), tf.shape(picture)[:2]
     scene = _resized(photograph, _canvas_sides(sides, recipe.canvas, look.stroke_size))
     pastiche = tf.cast(network(grained(scene, recipe.grain)[0]), tf.float32)[None]
+    if refine:
+        pastiche = tf.cast(refine(pastiche, scene), tf.float32)
     if recipe.canvas:
         pastiche = with_scene(pastiche, scene)
     (mean, contrast), (own_mean, own_contrast) = _tone(scene), _tone(pastiche)

@@ -4,16 +4,21 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from itn_tf.data.pictures import PictureReader, decode, is_picture_name, pictures_at, save_picture
 from itn_tf.errors import UserError
 from itn_tf.files import digest, reading, replacing
 from itn_tf.runs.progress import progress_bar
 from itn_tf.stylization.canvas import painted
+from itn_tf.stylization.perceptual import Perception
+from itn_tf.stylization.refining import Refine, blend_grams, refiner
 from itn_tf.stylization.settings import Look, StyleApplySettings
-from itn_tf.stylization.store import choose_styles
+from itn_tf.stylization.store import Styles, choose_styles
 
 # A digest of each result with its source and style, by which the same command knows its own work.
 JOURNAL = ".stylised"
+_LARGEST_REFINED = 1024  # The side of a canvas. Memory grows with its area.
 
 
 def apply_style(paths: str | Path | Iterable[str | Path], **flags: Any) -> list[Path]:
@@ -28,6 +33,7 @@ def apply_style(paths: str | Path | Iterable[str | Path], **flags: Any) -> list[
     out, reader = Path(settings.out).expanduser(), PictureReader()
     targets = _targets([Path(path).expanduser() for path in given], out)
     changes = "" if settings.look == Look() else settings.look.flagfile()
+    changes += f"--refine={settings.refine}" if settings.refine else ""
     style, journal = digest(styles.table, weights, *styles.kernels, changes), out / JOURNAL
 
     def entry(source: Path, result: Path) -> str:
@@ -39,10 +45,11 @@ def apply_style(paths: str | Path | Iterable[str | Path], **flags: Any) -> list[
     for source, target in targets.items():
         if source not in missing and not (target.is_file() and entry(source, target) in made):
             raise UserError(f"{target} already exists. Move it, or give another --out.")
+    refine = _refinement(settings, styles, weights) if settings.refine else None
     with progress_bar("Stylising", len(targets), len(targets) - len(missing), "picture") as bar:
         for source, target in missing.items():
             for _, picture in reader.each(decode, [source]):
-                pastiche = painted(picture, styles, weights, settings.look)
+                pastiche = painted(picture, styles, weights, settings.look, refine)
                 with replacing(target) as draft:
                     save_picture(pastiche, draft, target.suffix)
                     with journal.open("a", encoding="ascii") as file:
@@ -50,6 +57,16 @@ def apply_style(paths: str | Path | Iterable[str | Path], **flags: Any) -> list[
             bar.update()
     reader.report_broken()
     return list(targets.values())
+
+
+def _refinement(settings: StyleApplySettings, styles: Styles, weights: np.ndarray) -> Refine:
+    if not styles.recipe.canvas:
+        raise UserError("--refine needs a style with a canvas. Learn it again on the shipped bank.")
+    if settings.look.stroke_size < (least := styles.recipe.canvas / _LARGEST_REFINED):
+        raise UserError(f"--refine needs a --stroke_size of {least:g} or more.")
+    perception = Perception(settings.vgg, bfloat16=True)
+    grams = blend_grams(perception, styles, weights)
+    return refiner(perception, grams, styles.recipe.style_weight, settings.refine)
 
 
 def _targets(paths: list[Path], out: Path) -> dict[Path, Path]:

@@ -1,10 +1,17 @@
 """The settings of `style`."""
 
+from typing import Any
+
 from itn_tf.data.settings import showing_pictures
 from itn_tf.runs.settings import reduced_precision, seeding, strategies
 from itn_tf.settings import REQUIRED, Settings, setting
 
 _BANK = "A folder that `style bank` made; by default, the bank that comes with itn_tf."
+
+
+def _loss_network() -> Any:
+    text = "VGG-16 for the loss: a hub name or a file."
+    return setting("timm/vgg16.tv_in1k", text, location=True)
 
 
 class Recipe(Settings):
@@ -28,9 +35,7 @@ class Recipe(Settings):
 class Descent(Settings):
     steps: int = setting(50, "Training steps.", least=1)
     batch_size: int = setting(2, "Crops in a step.", least=1)
-    vgg: str = setting(
-        "timm/vgg16.tv_in1k", "VGG-16 for the loss: a hub name or a file.", location=True
-    )
+    vgg: str = _loss_network()
     seed: int = seeding()
     bfloat16: bool = reduced_precision()
     report_pictures: bool = showing_pictures()
@@ -81,6 +86,8 @@ class StyleApplySettings(Settings):
     out: str = setting(REQUIRED, "The folder for the pictures. No file in it is replaced.")
     bank: str = setting("", _BANK)
     look: Look
+    refine: int = setting(0, "Steps of optimising each picture towards the painting, such as 40.")
+    vgg: str = _loss_network()
 
 
 class StyleExportSettings(Settings):

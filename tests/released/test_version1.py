@@ -99,6 +99,8 @@ def test_a_search_goes_on_without_repeating_a_trial(expected, monkeypatch):
 def test_a_style_paints_the_same_and_exports(expected, tmp_path):
     (path,) = itn_tf.apply_style("paintings/a.png", style="style", out=tmp_path / "painted")
     np.testing.assert_allclose(Image.open(path), np.int32(Image.open("painted/a.png")), atol=1)
+    with pytest.raises(itn_tf.UserError, match="Learn it again"):
+        itn_tf.apply_style("paintings/a.png", style="style", out=tmp_path / "refined", refine=1)
     assert (itn_tf.export_styles(style="style", out=tmp_path / "base") / "saved_model.pb").exists()
 
 

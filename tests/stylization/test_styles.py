@@ -15,6 +15,7 @@ from itn_tf.stylization.canvas import painted
 from itn_tf.stylization.network import conditional_norm, stylise
 from itn_tf.stylization.new_style import closest_mixture
 from itn_tf.stylization.perceptual import Perception, gram
+from itn_tf.stylization.refining import blend_grams
 from itn_tf.stylization.store import SHIPPED, choose_styles, load_styles
 from tests.helpers import command, encoded, photo, write_pictures
 
@@ -61,6 +62,23 @@ def test_each_style_takes_its_paintings_colour_and_a_blend_lies_between(small_ba
     blend, weights = choose_styles("red:3, blue:1", str(small_bank))
     red, mixed, blue = (mean_colour(blend, w)[0] for w in ([1, 0], weights, [0, 1]))
     assert list(weights) == [0.75, 0.25] and blue < mixed < red
+
+
+def test_refining_lowers_the_loss_and_counts_as_another_command(flags, small_bank, tmp_path):
+    photo(7).resize((30, 22)).save(source := tmp_path / "a.png")
+    how = {"style": "red", "bank": small_bank, "vgg": flags["vgg"], "stroke_size": 4}
+    styles, weights = choose_styles("red", str(small_bank))
+    perception, scene = Perception(str(flags["vgg"])), centred(np.array(Image.open(source))[None])
+    fixed = scene, perception.content(scene), blend_grams(perception, styles, weights), 4.0
+    losses = []
+    for steps in (0, 20):
+        (path,) = apply_style(source, out=tmp_path / str(steps), refine=steps, **how)
+        losses.append(perception.loss(centred(np.array(Image.open(path))[None]), *fixed)["loss"][0])
+    assert losses[1] < 0.9 * losses[0]
+    with pytest.raises(UserError, match="already exists"):
+        apply_style(source, out=tmp_path / "0", refine=20, **how)
+    with pytest.raises(UserError, match=r"stroke_size of 0\.25"):
+        apply_style(source, out=tmp_path / "fine", refine=1, **how | {"stroke_size": 0.1})
 
 
 def test_a_resumed_bank_equals_an_unbroken_one(flags, small_bank, tmp_path, monkeypatch):

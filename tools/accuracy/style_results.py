@@ -28,11 +28,12 @@ from itn_tf.stylization import new_style, pictures
 from itn_tf.stylization.canvas import painted
 from itn_tf.stylization.painter import Painter
 from itn_tf.stylization.perceptual import Perception, brightness, gram, likeness
+from itn_tf.stylization.refining import WHOLE, refiner
 from itn_tf.stylization.settings import Descent, Look, StyleLearnSettings
 from itn_tf.stylization.store import Styles, load_styles
 from itn_tf.training.settings import RESNET
 
-HELD_OUT, USUAL = 16, Descent().steps
+HELD_OUT, USUAL, REFINED = 16, Descent().steps, 40
 TRIALS = (
     ("default", 0),
     ("comin", USUAL // 2),
@@ -95,7 +96,7 @@ class Trials:
     def losses(self, number: int, pastiches: np.ndarray) -> Result:
         """Of a painting's pastiches of its `paired` photographs."""
         images = centred(self.photographs[self.paired(number)])
-        grams = self.perception.grams([self.paintings[number]], 4 * gatys.SIDE)
+        grams = self.perception.grams([self.paintings[number]], WHOLE)
         fixed = images, self.perception.content(images), grams, self.bank.recipe.style_weight
         found = self.perception.loss(centred(pastiches), *fixed)
         return {name: float(np.mean(values)) for name, values in found.items()}
@@ -126,6 +127,14 @@ class Trials:
         pastiches = np.stack([_painted(photograph, style) for photograph in self.photographs])
         losses = self.losses(number, pastiches[self.paired(number)])
         return losses | self.seen(number, pastiches, rows)
+
+    def refined(self, number: int, style: Styles) -> Result:
+        """With `--refine`, on the `paired` photographs. It holds the first picture."""
+        grams, rows = self.perception.grams([self.paintings[number]], WHOLE), self.paired(number)
+        refine = refiner(self.perception, grams, style.recipe.style_weight, REFINED)
+        each = [painted(x, style, np.ones(1, "f"), refine=refine) for x in self.photographs[rows]]
+        found = self.losses(number, np.stack(each)) | self.seen(number, np.stack(each), rows)
+        return found | {"picture": each[0].tolist()}
 
     def weakened(self, number: int, style: Styles, content: float) -> Result:
         """At the greatest `--strength` that has no more than this content loss."""
@@ -193,6 +202,8 @@ def main(settings: ResultSettings) -> None:
     ours = [trials.style(result) for result in found[f"`default`, {USUAL} steps"]]
     weaker = [trials.weakened(n, ours[n], references[n]["content"]) for n in numbers]
     found[f"`default` at a strength of {np.mean([r['strength'] for r in weaker]):.2f}"] = weaker
+    refined = each(partial(lambda n: trials.refined(n, ours[n])), "refined", REFINED)
+    found[f"`default` with `--refine={REFINED}`"] = refined
     if settings.rival:
         rivals = [load_styles(Path(settings.rival, name)) for name in trials.names]
         found["The rival"] = [trials.measured(n, rivals[n]) for n in numbers]
@@ -205,6 +216,7 @@ def main(settings: ResultSettings) -> None:
         shown = [found[f"`{method}`, {steps} steps"][n] for method, steps in TRIALS[1:]]
         cells = [trials.paintings[n], photograph, trials.references(n)[0]]
         cells += [_painted(photograph, trials.style(result)) for result in shown]
+        cells.append(np.array(refined[n]["picture"], np.uint8))
         sheet.append(np.hstack([_fitted(cell, CELL) for cell in cells]))
     Image.fromarray(np.vstack(sheet)).save(trials.out / "styles.jpg", quality=82)
 

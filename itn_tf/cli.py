@@ -3,6 +3,7 @@
 import importlib
 import io
 import os
+import platform
 import sys
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
@@ -94,7 +95,7 @@ def import_tensorflow_quietly() -> Any:
     # Or the first of several processes, as in a parallel `tune`, would take all of a GPU's memory.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     # Without AVX-512, oneDNN convolves a batch of one in reference code, a hundred times slower.
-    if "avx2" in instructions() and "avx512f" not in instructions():
+    if platform.machine() in ("x86_64", "AMD64") and "avx512f" not in instructions():
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3":
         return importlib.import_module("tensorflow")

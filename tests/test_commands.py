@@ -30,9 +30,16 @@ def test_help_and_flag_errors_do_not_import_tensorflow(name, argument, status):
 
 
 @pytest.mark.parametrize(
-    ("known", "expected"), [({"avx2", "avx_vnni"}, "0"), ({"avx2", "avx512f"}, None), ((), None)]
+    ("machine", "known", "expected"),
+    [
+        ("x86_64", {"avx2", "avx_vnni"}, "0"),
+        ("x86_64", {"avx2", "avx512f"}, None),
+        ("AMD64", (), "0"),
+        ("aarch64", (), None),
+    ],
 )
-def test_onednn_is_off_only_where_it_is_slow_on_one_picture(known, expected, monkeypatch):
+def test_onednn_is_off_where_one_picture_may_be_slow(machine, known, expected, monkeypatch):
+    monkeypatch.setattr(cli.platform, "machine", lambda: machine)
     monkeypatch.setattr(cli, "instructions", lambda: known)
     monkeypatch.setattr(os, "environ", {"TF_CPP_MIN_LOG_LEVEL": "0"})
     cli.import_tensorflow_quietly()

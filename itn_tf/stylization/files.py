@@ -45,7 +45,7 @@ def apply_style(paths: str | Path | Iterable[str | Path], **flags: Any) -> list[
     for source, target in targets.items():
         if source not in missing and not (target.is_file() and entry(source, target) in made):
             raise UserError(f"{target} already exists. Move it, or give another --out.")
-    refine = _refinement(settings, styles, weights) if settings.refine else None
+    refine = _refinement(settings, styles, weights) if settings.refine and missing else None
     with progress_bar("Stylising", len(targets), len(targets) - len(missing), "picture") as bar:
         for source, target in missing.items():
             for _, picture in reader.each(decode, [source]):

@@ -7,6 +7,7 @@ photographs of --content, which the bank must have held out. It resumes, and pri
 """
 
 import tempfile
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -191,10 +192,10 @@ def main(settings: ResultSettings) -> None:
     trials = Trials(settings)
     lab, numbers, key = Lab(trials.out), range(len(trials.names)), digest(*trials.bank.kernels)
 
-    def each(work: partial[Result], *name: object) -> list[Result]:
+    def each(work: Callable[[int], Result], *name: object) -> list[Result]:
         return [lab.kept(partial(work, n), key, trials.names[n], *name) for n in numbers]
 
-    references = each(partial(trials.reference), "reference")
+    references = each(trials.reference, "reference")
     found = {"The reference": references}
     for method, steps in TRIALS:
         work = partial(trials.learned, method=method, steps=steps)
@@ -202,7 +203,7 @@ def main(settings: ResultSettings) -> None:
     ours = [trials.style(result) for result in found[f"`default`, {USUAL} steps"]]
     weaker = [trials.weakened(n, ours[n], references[n]["content"]) for n in numbers]
     found[f"`default` at a strength of {np.mean([r['strength'] for r in weaker]):.2f}"] = weaker
-    refined = each(partial(lambda n: trials.refined(n, ours[n])), "refined", REFINED)
+    refined = each(lambda n: trials.refined(n, ours[n]), "refined", REFINED)
     found[f"`default` with `--refine={REFINED}`"] = refined
     if settings.rival:
         rivals = [load_styles(Path(settings.rival, name)) for name in trials.names]

@@ -1,5 +1,6 @@
 """What every command shares: flags, a quiet TensorFlow, and errors without tracebacks."""
 
+import gc
 import importlib
 import io
 import os
@@ -14,7 +15,7 @@ from absl import flags
 
 from itn_tf.errors import DivergenceError, UserError, is_full_disk, printable
 from itn_tf.flagfiles import with_flagfiles
-from itn_tf.processor import instructions
+from itn_tf.processor import suits_onednn
 from itn_tf.settings import REQUIRED, Settings, flag_text
 
 S = TypeVar("S", bound=Settings)
@@ -57,7 +58,10 @@ def run_command(
         if operands and not rest:
             raise UserError(f"Give one or more {operands}.")
         if needs_tensorflow(settings) if callable(needs_tensorflow) else needs_tensorflow:
+            gc.disable()  # What it loads lives to the end, and looking through it takes seconds.
             import_tensorflow_quietly().config.experimental.enable_op_determinism()
+            gc.freeze()
+            gc.enable()
         sys.exit(action(settings, *rest))
     except UserError as error:
         _fail(str(error), 2)
@@ -94,8 +98,7 @@ def import_tensorflow_quietly() -> Any:
     os.environ["KERAS_BACKEND"] = "tensorflow"
     # Or the first of several processes, as in a parallel `tune`, would take all of a GPU's memory.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
-    # Without AVX-512, oneDNN convolves a batch of one in reference code, a hundred times slower.
-    if platform.machine() in ("x86_64", "AMD64") and "avx512f" not in instructions():
+    if platform.machine() in ("x86_64", "AMD64") and not suits_onednn():
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3":
         return importlib.import_module("tensorflow")

@@ -8,7 +8,7 @@ import zipfile
 import pytest
 from PIL import Image
 
-from itn_tf import UserError, cli
+from itn_tf import UserError, cli, processor
 from itn_tf.cli import parse_flags, printable
 from itn_tf.fewshot.settings import BankSettings, EpisodeSettings
 from itn_tf.files import DRAFT
@@ -40,7 +40,7 @@ def test_help_and_flag_errors_do_not_import_tensorflow(name, argument, status):
 )
 def test_onednn_is_off_where_one_picture_may_be_slow(machine, known, expected, monkeypatch):
     monkeypatch.setattr(cli.platform, "machine", lambda: machine)
-    monkeypatch.setattr(cli, "instructions", lambda: known)
+    monkeypatch.setattr(processor, "instructions", lambda: known)
     monkeypatch.setattr(os, "environ", {"TF_CPP_MIN_LOG_LEVEL": "0"})
     cli.import_tensorflow_quietly()
     assert os.environ.get("TF_ENABLE_ONEDNN_OPTS") == expected

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from itn_tf.backbones.backbone import Backbone
-from itn_tf.backbones.normalization import with_fused_norms
+from itn_tf.backbones.normalization import with_fast_norms
 from itn_tf.backbones.tokens import condensed
 from itn_tf.data.batches import in_batches
 from itn_tf.data.labelled import Labelled
@@ -35,14 +35,14 @@ class Embedder:
         condenses: bool = True,
     ) -> None:
         self.backbone, body = backbone, backbone.body(names)
-        fused = with_fused_norms(body)
+        fast = with_fast_norms(body)
         self._condensed = [name for name in names if condenses and name.endswith("tokens")]
 
         @tf.function(autograph=False)
         def graph(images: tf.Tensor, affine: tf.Tensor | None, kernels: Any) -> Any:
             with keras.StatelessScope(backbone.state(affine, kernels)):
                 # The fused form gives wrong results where γ and β are parts of one tensor.
-                return (fused if affine is None else body)(images, training=False)
+                return (fast if affine is None else body)(images, training=False)
 
         self._graph = graph
 

@@ -6,6 +6,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from itn_tf.processor import suits_onednn
+
 
 def normalised(inputs: tf.Tensor, statistics: Any, affine: Any, epsilon: float = 1e-5) -> tf.Tensor:
     """γ·(x − mean)/√(variance + ε) + β, from the pairs (mean, variance) and (γ, β)."""
@@ -84,13 +86,13 @@ class _FusedLayerNorm(LeanLayerNorm):
         return tf.reshape(found[0], shape) * self.norm.gamma + self.norm.beta
 
 
-def with_fused_norms(network: keras.Layer) -> keras.Layer:
+def with_fast_norms(network: keras.Layer) -> keras.Layer:
     """For inference. It has the same weights, and faster layer normalisation."""
     if not any(map(is_norm_of_rows, leaves(network))):
         return network
     if is_norm_of_rows(network):
-        return _FusedLayerNorm(network)
-    return keras.models.clone_model(network, clone_function=with_fused_norms)
+        return (_FusedLayerNorm if suits_onednn() else LeanLayerNorm)(network)
+    return keras.models.clone_model(network, clone_function=with_fast_norms)
 
 
 def leaves(network: keras.Layer) -> list[keras.Layer]:

@@ -1,6 +1,6 @@
 """Batches: shuffled ones for training, and ones of a bounded size for everything else."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -12,6 +12,10 @@ from itn_tf.threads import side_by_side
 _PIXELS_AT_ONCE = 128 * 32 * 32
 
 
+def most_at_once(image_shape: Sequence[int]) -> int:
+    return max(4, _PIXELS_AT_ONCE // (image_shape[0] * image_shape[1]))
+
+
 def in_batches(
     function: Callable[..., Any], images: Images, *others: np.ndarray, in_pairs: bool = False
 ) -> Any:
@@ -20,7 +24,7 @@ def in_batches(
     Args:
         in_pairs: whether it may be called from two threads at once.
     """
-    size = max(4, _PIXELS_AT_ONCE // (images.shape[1] * images.shape[2]))
+    size = most_at_once(images.shape[1:])
 
     def part(start: int) -> Any:
         return function(*(own[start : start + size] for own in (images, *others)))

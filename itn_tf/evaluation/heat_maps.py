@@ -11,6 +11,7 @@ from PIL import Image
 from scipy import ndimage
 
 from itn_tf.backbones.backbone import Backbone
+from itn_tf.backbones.normalization import with_fast_norms
 from itn_tf.data.batches import in_batches
 from itn_tf.data.pixels import centred
 from itn_tf.data.stored import Images
@@ -27,21 +28,26 @@ class HeatMaps:
         readouts = backbone.readouts()
         self._maps = {name: backbone.source_of(name) for name in readouts if "map" in name}
         wanted = (*self._head.reads(), *self._maps)
-        self._body = keras.Model(backbone.input, {name: readouts[name] for name in wanted})
+        body = keras.Model(backbone.input, {name: readouts[name] for name in wanted})
+        self._body, spec = with_fast_norms(body), tf.TensorSpec(backbone.input_shape)
+        self._graph = tf.function(self._maps_and_gradients, [spec], autograph=False)
 
     def __call__(self, images: Images) -> np.ndarray:
-        return ndimage.gaussian_filter(in_batches(self._batch, images), (0, _BLUR, _BLUR))
+        heat = in_batches(self._batch, images, in_pairs=True)
+        return ndimage.gaussian_filter(heat, (0, _BLUR, _BLUR))
+
+    def _maps_and_gradients(self, images: tf.Tensor) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
+        readouts = self._body(images, training=False)
+        ranked = tf.sort(self._head(readouts)[0])
+        odds = ranked[:, -1] - tf.reduce_logsumexp(ranked[:, :-1], 1)
+        maps = [readouts[name] for name in self._maps]
+        # A tape would go back through the whole network, and not only as far as the maps.
+        return maps, tf.gradients(odds, maps, unconnected_gradients="zero")
 
     def _batch(self, images: np.ndarray) -> np.ndarray:
-        with tf.GradientTape(watch_accessed_variables=False) as tape:
-            tape.watch(x := centred(images))
-            readouts = self._body(x, training=False)
-            ranked = tf.sort(self._head(readouts)[0])
-            odds = ranked[:, -1] - tf.reduce_logsumexp(ranked[:, :-1], 1)
-        maps = {name: readouts[name] for name in self._maps}
         total = np.zeros((len(images), SIDE, SIDE), np.float32)
-        for name, gradient in tape.gradient(odds, maps, unconnected_gradients="zero").items():
-            network, values = self._maps[name], maps[name].numpy()
+        found = keras.tree.map_structure(np.asarray, self._graph(centred(images)))
+        for network, values, gradient in zip(self._maps.values(), *found, strict=True):
             offsets = values - values.mean((1, 2), keepdims=True)
             if network.flattens:  # Each place has its own weights, as LayerCAM takes them.
                 cells = np.maximum(gradient * offsets, 0).sum(3)

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from itn_tf.backbones.backbone import Backbone
 from itn_tf.backbones.catalog import register_layers
+from itn_tf.backbones.normalization import with_fast_norms
 from itn_tf.data.batches import in_batches
 from itn_tf.data.levels import FULL_RANGE, Levels
 from itn_tf.data.pixels import centred, checked_levels
@@ -111,7 +112,9 @@ class Classifier(keras.Model):
 
     @cached_property
     def _graph(self) -> Callable[[np.ndarray], tf.Tensor]:
-        return tf.function(self.call, [tf.TensorSpec([None, *self.image_shape], "uint8")], False)
+        body = with_fast_norms(self.untracked.body) if isinstance(self.head, Heads) else None
+        spec = tf.TensorSpec([None, *self.image_shape], "uint8")
+        return tf.function(lambda x: self.answers(x, body)["probabilities"], [spec], False)
 
     def get_config(self) -> dict[str, Any]:
         own = {"backbone": self.backbone, "head": self.head, "class_names": list(self.class_names)}

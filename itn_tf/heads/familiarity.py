@@ -1,9 +1,11 @@
 """How like the known classes a picture is."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from itn_tf.heads.critic import critic_scores, fit_critic, unit
 from itn_tf.heads.linear import Head, dense
@@ -70,11 +72,13 @@ def fit_familiarity(statistics: ClassStatistics) -> tuple[WhitenedMeans, np.ndar
         return statistics.means, leads
     if len(statistics.borrowed) or len(leads) < _FEWEST_HELD_OUT:
         return statistics.means, np.concatenate([leads, statistics.borrowed])
-    terms = statistics.held_out(lambda known, asked: _familiar(known).terms(asked.points))
+    with threadpool_limits(1), ThreadPoolExecutor(3) as pool:  # One fit cannot fill two cores.
+        whole = pool.submit(_familiar, statistics)
+        terms = statistics.held_out(lambda own, asked: _familiar(own).terms(asked.points), pool.map)
     deviation = np.std(leads + _EXPLAINED * terms[:, 0])
     others = np.multiply([_CRITIC, _LOGIT], deviation) / (terms[:, 1:].std(0) + 1e-6)
     weights = np.array([_EXPLAINED, *others], np.float32)
-    return replace(_familiar(statistics), weights=weights), leads + terms @ weights
+    return replace(whole.result(), weights=weights), leads + terms @ weights
 
 
 def _familiar(statistics: ClassStatistics) -> FamiliarMeans:

@@ -225,10 +225,11 @@ class ClassStatistics:
         numbers = np.unique(self.query_folds).tolist()
         return {number: self.subset(self.fold_numbers != number) for number in numbers}
 
-    def held_out(self, ask: Callable[[Self, Self], np.ndarray]) -> np.ndarray:
+    def held_out(self, ask: Callable[[Self, Self], np.ndarray], mapper: Any = map) -> np.ndarray:
         """What `ask` gives for the `queries`, from the other folds and a fold's queries."""
-        each = (self._without_folds or {0: self}).items()
-        found = [ask(known, self.queries.subset(self.query_folds == n)) for n, known in each]
+        known = self._without_folds or {0: self}
+        asked = (self.queries.subset(self.query_folds == number) for number in known)
+        found = list(mapper(ask, known.values(), asked))
         return np.concatenate(found)[np.argsort(np.argsort(self.query_folds, kind="stable"))]
 
     @property

@@ -58,10 +58,7 @@ def run_command(
         if operands and not rest:
             raise UserError(f"Give one or more {operands}.")
         if needs_tensorflow(settings) if callable(needs_tensorflow) else needs_tensorflow:
-            gc.disable()  # What it loads lives to the end, and looking through it takes seconds.
-            import_tensorflow_quietly().config.experimental.enable_op_determinism()
-            gc.freeze()
-            gc.enable()
+            _start_tensorflow()
         sys.exit(action(settings, *rest))
     except UserError as error:
         _fail(str(error), 2)
@@ -76,6 +73,15 @@ def run_command(
         _fail(str(error), 1)
     except KeyboardInterrupt:
         _fail("Interrupted. The same command resumes the work.", 130)
+
+
+def _start_tensorflow() -> None:
+    if "tensorflow" not in sys.modules:  # Its objects last, and searching them takes seconds.
+        gc.disable()
+        import_tensorflow_quietly()
+        gc.freeze()
+        gc.enable()
+    import_tensorflow_quietly().config.experimental.enable_op_determinism()
 
 
 def parse_flags(kind: type[S], arguments: Sequence[str]) -> tuple[S, list[str]]:

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from itn_tf.heads.critic import critic_scores, fit_critic, unit
 from itn_tf.heads.linear import Head, dense
 from itn_tf.heads.logistic import fit_logistic
 from itn_tf.heads.statistics import ClassStatistics
 from itn_tf.heads.whitened_means import WhitenedMeans, principal_axes
+from itn_tf.threads import one_blas_thread
 
 # Chosen on validation pictures. The last two weights are in deviations of the rest of the score.
 _SHARPNESS, _NEARNESS, _EXPLAINED, _CRITIC, _LOGIT = 40.0, 1 / 3, 0.75, 0.3, 0.5
@@ -72,7 +72,7 @@ def fit_familiarity(statistics: ClassStatistics) -> tuple[WhitenedMeans, np.ndar
         return statistics.means, leads
     if len(statistics.borrowed) or len(leads) < _FEWEST_HELD_OUT:
         return statistics.means, np.concatenate([leads, statistics.borrowed])
-    with threadpool_limits(1), ThreadPoolExecutor(3) as pool:  # One fit cannot fill two cores.
+    with one_blas_thread(), ThreadPoolExecutor(3) as pool:  # One fit cannot fill two cores.
         whole = pool.submit(_familiar, statistics)
         terms = statistics.held_out(lambda own, asked: _familiar(own).terms(asked.points), pool.map)
     deviation = np.std(leads + _EXPLAINED * terms[:, 0])

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import solve_triangular
 from sklearn.linear_model import LogisticRegression
-from threadpoolctl import threadpool_limits
 
 from itn_tf.heads.linear import Linear
 from itn_tf.heads.statistics import ClassStatistics
 from itn_tf.heads.whitened_means import MOST_EXACT
+from itn_tf.threads import one_blas_thread
 
 # For embeddings of unit length. On validation pictures, 10 to 100 did alike.
 _INVERSE_PENALTY = 100.0
@@ -32,7 +32,7 @@ def fit_logistic(statistics: ClassStatistics) -> Logistic:
     model = LogisticRegression(C=_INVERSE_PENALTY, tol=1e-3, max_iter=1000)
     # The solution lies in the span of the points, which for few pictures is far smaller.
     root = _gram_root(x) if len(x) < min(MOST_EXACT, x.shape[1]) else None
-    with threadpool_limits(1):  # NumPy's threads and SciPy's would spin against each other.
+    with one_blas_thread():  # NumPy's threads and SciPy's would spin against each other.
         kernel = model.fit(x if root is None else root.astype("f"), rows["label"], weights).coef_.T
         if root is not None:
             kernel = x.T @ solve_triangular(root.T, kernel)

@@ -3,10 +3,11 @@ import pytest
 from scipy.special import softmax
 
 from itn_tf.data.labelled import Labelled
+from itn_tf.heads import logistic
 from itn_tf.heads.calibration import calibrate
 from itn_tf.heads.critic import critic_scores, fit_critic
 from itn_tf.heads.familiarity import familiarity, familiarity_scores, fit_familiarity
-from itn_tf.heads.statistics import ClassStatistics
+from itn_tf.heads.statistics import ROW, ClassStatistics
 from itn_tf.heads.whitened_means import USUAL_SCALE, WhitenedMeans
 
 
@@ -115,3 +116,17 @@ def test_few_right_answers_do_not_make_certainty():
         return softmax(calibrate(logits, np.zeros(count, int), 1.0) * logits[0]).max()
 
     assert 0.85 < sureness(8) < 0.95 and sureness(1000) > 0.99
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_logistic_head_in_the_span_of_few_points_is_the_one_in_the_whole_space(seed, monkeypatch):
+    random, labels = np.random.default_rng(seed), np.arange(30) % 3
+    points = random.normal(size=(3, 80))[labels] + 2 * random.normal(size=(30, 80))
+    points[3] = points[0]  # A copy makes their inner products singular.
+    rows = np.zeros(30, ROW)
+    rows["label"], rows["weight"] = labels, 1
+    statistics = ClassStatistics(("a", "b", "c")).with_rows(points, rows)
+    in_span = logistic.fit_logistic(statistics).weights
+    monkeypatch.setattr(logistic, "MOST_EXACT", 0)
+    whole = logistic.fit_logistic(statistics).weights
+    assert np.abs(in_span - whole).max() < 0.1 * np.abs(whole).max()

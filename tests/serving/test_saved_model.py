@@ -228,3 +228,24 @@ def test_a_batch_of_no_pictures_gets_empty_outputs(trained_run):
         *(loaded.signatures["pixels"](images=np.zeros((0, n, n, 3), np.uint8)) for n in (0, 28)),
     ):
         assert {name: values.shape for name, values in outputs.items()} == shapes
+
+
+@pytest.mark.parametrize("count", [1, 3, 5, 9, 17])
+def test_a_batch_that_is_served_in_parts_keeps_its_order(large_export, count):
+    classifier, loaded = large_export
+    images = np.random.default_rng(count).integers(0, 256, (count, 200, 200, 1), np.uint8)
+    files = tf.stack([tf.io.encode_png(image) for image in images])
+    wanted = classifier.probabilities(images)
+    assert len(np.unique(wanted.round(3), axis=0)) == count
+    for found in (
+        loaded.signatures["pixels"](images=images),
+        loaded.signatures["serving_default"](image_bytes=files),
+    ):
+        np.testing.assert_allclose(found["probabilities"], wanted, atol=1e-4)
+
+
+@pytest.fixture(scope="module")
+def large_export(tmp_path_factory):
+    """Its pictures are so large that four fill a part."""
+    classifier = linear_classifier((200, 200, 1))
+    return classifier, tf.saved_model.load(export_model(classifier, tmp_path_factory.mktemp("big")))

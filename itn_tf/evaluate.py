@@ -13,7 +13,8 @@ def main(settings: EvaluateSettings) -> None:
     from itn_tf.evaluation.report import training_note
 
     metrics = itn_tf.evaluate_model(**settings.flat())
-    for kind in ("clean", "average_warp", "worst_warp", "lighting", "blur"):
+    changed = ("average_warp", "worst_warp", "lighting", "blur") if settings.draws else ()
+    for kind in ("clean", *changed):
         print(f"{kind.capitalize().replace('_', '-')} error: {metrics[f'{kind}_error']:.2%}")
     if "claims" in metrics:
         print(verdict(metrics["claims"]))

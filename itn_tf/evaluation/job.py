@@ -20,7 +20,7 @@ from itn_tf.evaluation.claims import check_claims, claims_section
 from itn_tf.evaluation.comparison import compare
 from itn_tf.evaluation.measures import SWEEP, Warped, blur_errors, sweeps, under, warp_errors
 from itn_tf.evaluation.recall import assess
-from itn_tf.evaluation.report import Failures, evaluation_report
+from itn_tf.evaluation.report import Failures, clean_summary, evaluation_report
 from itn_tf.evaluation.settings import EvaluateSettings
 from itn_tf.evaluation.test_sets import make_test_set
 from itn_tf.runs.folder import FolderFormat, Metrics, Output
@@ -28,8 +28,9 @@ from itn_tf.runs.progress import progress_bar
 from itn_tf.runs.report import Report
 from itn_tf.runs.run import RUN, load_learned, load_statistics
 from itn_tf.serving.formats import ServedClassifier
+from itn_tf.warps.claims import claims
 from itn_tf.warps.families import Warp
-from itn_tf.warps.policy import WarpPolicy
+from itn_tf.warps.policy import NO_WARPS, WarpPolicy
 
 EVALUATION = FolderFormat("evaluation", version=1)
 _FAILURES = 20
@@ -62,17 +63,17 @@ def evaluate_model(**flags: Any) -> dict[str, Any]:
         metrics = {"clean_error": assessed.pop("test_error"), "images": len(data)}
         metrics["training_images"] = int(learned.sum())
         metrics["training_images_left_out"] = True
-        changed, failures = _under_changes(model, data, settings)
         if settings.baseline:
             names, before = models[1].class_names, models[1].probabilities(sets[1].images)
             metrics["baseline"], compared = compare(data, probabilities, before, names)
             sections = [*compared, *sections]
-        if RUN.holds(run := model.run_folder()) and settings.test_set == "none":
-            policy = WarpPolicy.from_json(load_statistics(run).ranges)
-            some = _sample(data, settings, np.random.default_rng(settings.seed))
-            if checked := check_claims(model.probabilities, some, policy, settings.seed):
-                metrics["claims"], sections = checked, [claims_section(checked), *sections]
-        metrics |= changed | assessed | {"data": inspection}
+        metrics |= assessed | {"data": inspection}
+        if not settings.draws:
+            return metrics, Report("Evaluation", clean_summary(metrics), sections)
+        changed, failures = _under_changes(model, data, settings)
+        if "claims" in changed:
+            sections = [claims_section(changed["claims"]), *sections]
+        metrics |= changed
         return metrics, evaluation_report(settings, metrics, data, failures, sections)
 
     return output.produce(settings, identity | settings.flat(locations=False), work)
@@ -94,11 +95,6 @@ def _read(
     return data, are_learned(data, known, marks)
 
 
-def _sample(data: Labelled, settings: EvaluateSettings, random: np.random.Generator) -> Labelled:
-    count = settings.warped_images or (60 if is_large(data.shape) else 1000)
-    return data[random.permutation(len(data))[:count]]
-
-
 def _as_tested(data: Labelled, model: ServedClassifier, settings: EvaluateSettings) -> Labelled:
     if settings.test_set == "none":
         return data
@@ -110,24 +106,33 @@ def _under_changes(
     model: ServedClassifier, data: Labelled, settings: EvaluateSettings
 ) -> tuple[dict[str, Any], Failures]:
     random, ranges = np.random.default_rng(settings.seed), settings.warps
-    some = _sample(data, settings, random)
+    count = settings.warped_images or (60 if is_large(data.shape) else 1000)
+    some = data[random.permutation(len(data))[:count]]
     swept = some[: max(20, len(some) // 4)]
     warp, lighting = Warp(ranges), Warp(ranges.having(warp="lighting"))
-    with progress_bar("Evaluating", 4, unit="part") as bar:
+    swept_warps = [warp] + [lighting] * ("lighting" not in ranges.warp)
+    is_run = RUN.holds(run := model.run_folder()) and settings.test_set == "none"
+    policy = WarpPolicy.from_json(load_statistics(run).ranges) if is_run else NO_WARPS
+    passes = len(some) * (2 * settings.draws + _LIGHTINGS + 2 + 4 * len(claims(policy)))
+    passes += len(swept) * len(SWEEP) * sum(len(own.parameters) for own in swept_warps)
+    with progress_bar("Evaluating", passes, unit="") as bar:
+
+        def answer(images: np.ndarray) -> np.ndarray:
+            found = model.probabilities(images)
+            bar.update(min(len(images), passes - bar.n))
+            return found
+
         metrics: dict[str, Any] = {"warped_images": len(some), "sweep_amounts": SWEEP}
-        errors, corners = warp_errors(
-            model.probabilities, some, warp, settings.draws, settings.seed
-        )
-        bar.update(2)
+        errors, corners = warp_errors(answer, some, warp, settings.draws, settings.seed)
         lightings = random.choice([-1.0, 1.0], (_LIGHTINGS, len(lighting.parameters)))
-        relit = under(model.probabilities, some, lighting, lightings)
+        relit = under(answer, some, lighting, lightings)
         metrics |= errors | {"lighting_error": float(relit.wrong.mean())}
-        metrics |= blur_errors(model.probabilities, some, swept)
-        bar.update()
-        metrics["sweep_errors"] = sweeps(model.probabilities, swept, warp)
-        if "lighting" not in ranges.warp:
-            metrics["sweep_errors"] |= sweeps(model.probabilities, swept, lighting)
-        bar.update()
+        metrics |= blur_errors(answer, some, swept) | {"sweep_errors": {}}
+        for own in swept_warps:
+            metrics["sweep_errors"] |= sweeps(answer, swept, own)
+        if is_run and (checked := check_claims(answer, some, policy, settings.seed)):
+            metrics["claims"] = checked
+        bar.update(passes - bar.n)  # Warps that repeat are tried once.
     return metrics, _failures(warp, some, corners)
 
 

@@ -33,9 +33,9 @@ def error_rate(model: Probabilities, data: Labelled) -> float:
 
 def under(model: Probabilities, data: Labelled, warp: Warp, amounts: np.ndarray) -> Warped:
     """Tries every image under each row of `amounts`."""
-    found = np.stack(
-        [model(warp.pixels(data.images, np.tile(row, (len(data), 1)))) for row in amounts]
-    )
+    distinct, places = np.unique(amounts, return_inverse=True, axis=0)
+    each = [model(warp.pixels(data.images, np.tile(row, (len(data), 1)))) for row in distinct]
+    found = np.stack(each)[places]
     return Warped(amounts, found, found.argmax(2) != data.labels)
 
 
@@ -64,11 +64,14 @@ def warp_errors(
 
 def sweeps(model: Probabilities, data: Labelled, warp: Warp) -> dict[str, list[float]]:
     """The error as each parameter alone goes through `SWEEP`. Idle ones are left out."""
-    found, images = {}, data.images[:]
+    images, axes = data.images[:], {}
     for name, axis in zip(warp.parameters, np.eye(len(warp.parameters)), strict=True):
         if (warp.pixels(images, np.tile(axis, (len(data), 1))) != images).any():
-            found[name] = under(model, data, warp, np.outer(SWEEP, axis)).wrong.mean(1).tolist()
-    return found
+            axes[name] = np.outer(SWEEP, axis)
+    if not axes:
+        return {}
+    errors = under(model, data, warp, np.vstack([*axes.values()])).wrong.mean(1)
+    return dict(zip(axes, errors.reshape(len(axes), -1).tolist(), strict=True))
 
 
 def blur_errors(model: Probabilities, data: Labelled, fewer: Labelled) -> dict[str, Any]:

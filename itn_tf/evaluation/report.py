@@ -25,12 +25,12 @@ def evaluation_report(
     assessed: Sequence[Section],
 ) -> Report:
     summary = (
-        f"Clean error {metrics['clean_error']:.2%} on {len(data):,} images. Under {settings.draws} "
-        f"random warps of {metrics['warped_images']:,} of them, the average error is "
+        f"{clean_summary(metrics)} Under {settings.draws} "
+        f"random warps of {metrics['warped_images']:,} images, the average error is "
         f"{metrics['average_warp_error']:.2%}, "
         f"and {metrics['worst_warp_error']:.2%} fail under one of those or at a corner of the "
         f"ranges. Relit, the error is {metrics['lighting_error']:.2%}, and blurred, "
-        f"{metrics['blur_error']:.2%}. {training_note(metrics)}"
+        f"{metrics['blur_error']:.2%}."
     )
     names = data.class_names
     table: list[list[Any]] = [["Class", "Image, and its warp", "Answer", "Probability"]]
@@ -45,6 +45,11 @@ def evaluation_report(
         *assessed,
     ]
     return Report("Evaluation under warps", summary, sections)
+
+
+def clean_summary(metrics: Mapping[str, Any]) -> str:
+    text = f"Clean error {metrics['clean_error']:.2%} on {metrics['images']:,} images."
+    return f"{text} {training_note(metrics)}".strip()
 
 
 def training_note(metrics: Mapping[str, Any]) -> str:

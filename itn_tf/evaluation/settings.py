@@ -15,7 +15,7 @@ class TestedWarps(WarpSettings):
 class EvaluateSettings(Settings):
     common_flags: ClassVar = {
         "What is measured": "model data baseline out",
-        "Under which warps": "warp max_rotation max_zoom max_shift",
+        "Under which warps": "draws warp max_rotation max_zoom max_shift",
     }
     model: str = setting(REQUIRED, "A run folder or a SavedModel.", location=True)
     baseline: str = setting("", "An older model to compare with.", location=True)
@@ -30,7 +30,9 @@ class EvaluateSettings(Settings):
     )
     warps: TestedWarps
     draws: int = setting(
-        24, "How many random warps, and how many corners of their ranges.", least=1
+        24,
+        "How many random warps, and how many corners of their ranges. With 0, pictures are tried "
+        "only as they are, which is far quicker.",
     )
     warped_images: int = setting(
         0, "How many images are tried under them; 0 gives 1,000, or 60 photos."

@@ -48,9 +48,12 @@ class Agreement(NamedTuple):
         kind = "pictures" if self.errors else "made-up pictures"
         text = f"In {self.precision}, {self.share:.1%} of the labels agree with the run's on "
         text += f"{self.pictures} {kind}, and probabilities differ by at most {self.gap:.2g}."
-        return text + (
-            " Error: {1:.1%}, for the run's {0:.1%}.".format(*self.errors) if self.errors else ""
-        )
+        if not self.errors:
+            return text
+        # Its error on these would flatter it, since the run may have learned from them.
+        rise = round(self.pictures * (self.errors[1] - self.errors[0]))
+        count = f"{abs(rise)} {'more' if rise > 0 else 'fewer'}" if rise else "as many"
+        return f"{text} It gets {count} of them wrong{' than' if rise else ' as'} the run."
 
 
 class _Check:

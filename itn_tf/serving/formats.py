@@ -55,7 +55,7 @@ class ServedClassifier:
 
     def answers(self, images: Images) -> dict[str, np.ndarray]:
         """Its outputs, for any number of images at its size."""
-        return in_batches(self._runtime, images)
+        return in_batches(self._runtime, images, in_pairs=self.format == "saved_model")
 
     def probabilities(self, images: Images) -> np.ndarray:
         return self.answers(images)["probabilities"]

@@ -7,6 +7,7 @@ from itn_tf import UserError, evaluate_model, load_classifier
 from itn_tf.data.labelled import Labelled
 from itn_tf.evaluation.claims import check_claims, verdict
 from itn_tf.evaluation.test_sets import make_test_set
+from itn_tf.serving.formats import ServedClassifier
 from itn_tf.warps.policy import WarpPolicy
 from itn_tf.warps.settings import WarpSettings
 from tests.helpers import write_digits
@@ -35,6 +36,19 @@ def test_errors_grow_with_the_warps(trained_run, tmp_path):
     assert low < metrics["recall"]["0"]["recall"] <= high < low + 0.15
     with pytest.raises(UserError, match="holds another evaluation"):
         evaluate_model(out=tmp_path, **flags)
+
+
+def test_with_no_draws_each_picture_is_tried_once(trained_run, tmp_path, monkeypatch):
+    tried, answers = [], ServedClassifier.answers
+    monkeypatch.setattr(
+        ServedClassifier, "answers", lambda own, x: tried.append(len(x)) or answers(own, x)
+    )
+    metrics = evaluate_model(
+        model=trained_run, baseline=trained_run, data="sample", draws=0, out=tmp_path
+    )
+    assert tried == [metrics["images"]] * 2 and "worst_warp_error" not in metrics
+    assert metrics["clean_error"] == pytest.approx(metrics["baseline"]["error_before"])
+    assert f"{metrics['clean_error']:.2%}" in (tmp_path / "report.html").read_text()
 
 
 def test_a_claim_holds_only_if_the_model_withstands_it(trained_run, digits):

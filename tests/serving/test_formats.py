@@ -47,6 +47,14 @@ def test_a_file_answers_as_its_run_does_without_tensorflow(frozen_run, name, tmp
     assert 0.3 < np.mean([own["rejected"] for own in found]) < 0.7
 
 
+@pytest.mark.parametrize(
+    ("error", "words"), [(0.05, "as many of"), (0.07, "2 more of"), (0.04, "1 fewer of")]
+)
+def test_the_agreement_counts_mistakes_and_claims_no_error_rate(error, words):
+    text = str(exporting.Agreement("int8", 100, 0.98, 0.1, (0.05, error)))
+    assert words in text and text.count("%") == 1
+
+
 def test_int8_gives_way_where_it_changes_answers(trained_run, digits, tmp_path, monkeypatch):
     monkeypatch.setitem(exporting._LEAST_SHARE, "int8", 1.01)
     path, lines = exporting.export(ExportSettings(model=trained_run, out=tmp_path / "m.tflite"))

@@ -35,6 +35,7 @@ class Agreement(NamedTuple):
     share: float  # of the labels
     gap: float  # The largest between probabilities.
     errors: tuple[float, ...]  # The run's and the export's, if the pictures are real.
+    learned: int  # How many of the pictures the run learned from.
 
     @property
     def holds(self) -> bool:
@@ -48,18 +49,19 @@ class Agreement(NamedTuple):
         kind = "pictures" if self.errors else "made-up pictures"
         text = f"In {self.precision}, {self.share:.1%} of the labels agree with the run's on "
         text += f"{self.pictures} {kind}, and probabilities differ by at most {self.gap:.2g}."
-        if not self.errors:
-            return text
-        # Its error on these would flatter it, since the run may have learned from them.
-        rise = round(self.pictures * (self.errors[1] - self.errors[0]))
-        count = f"{abs(rise)} {'more' if rise > 0 else 'fewer'}" if rise else "as many"
-        return f"{text} It gets {count} of them wrong{' than' if rise else ' as'} the run."
+        if self.errors:
+            text += " Error: {1:.1%}, for the run's {0:.1%}.".format(*self.errors)
+        if self.learned:
+            text += f" The run learned from {self.learned} of them, so these are no test errors."
+        return text
 
 
 class _Check:
     """On labelled pictures at the classifier's size or, if there are none, on blotches."""
 
-    def __init__(self, classifier: Classifier, parts: Iterable[Labelled], count: int) -> None:
+    def __init__(
+        self, classifier: Classifier, parts: Iterable[Labelled], count: int, learned: np.ndarray
+    ) -> None:
         self._classifier, self.results, random = (
             classifier,
             list[Agreement](),
@@ -76,6 +78,7 @@ class _Check:
             taken = np.r_[taken, part.marks()[rows]]
             found += zip(part.images[rows], labels[rows], strict=True)
         self.labels = np.array([label for _, label in found])
+        self._is_learned = np.isin(taken, learned)
         blotches = random.integers(0, 256, (_MADE_UP, 8, 8, 3), np.uint8)
         self._images = np.stack(
             [image for image, _ in found] or [*conform_array(blotches, classifier.image_shape)]
@@ -90,7 +93,8 @@ class _Check:
         answers = ours.argmax(1), theirs.argmax(1)
         errors = tuple(float(np.mean(own != labels)) for own in answers) if len(labels) else ()
         share, gap = float(np.mean(np.equal(*answers))), float(np.abs(ours - theirs).max())
-        self.results.append(Agreement(precision, len(images), share, gap, errors))
+        learned = int(self._is_learned[: len(images)].sum())
+        self.results.append(Agreement(precision, len(images), share, gap, errors, learned))
         return bool(np.isfinite(gap)) and self.results[-1].holds
 
 
@@ -117,14 +121,16 @@ def export(settings: ExportSettings, given: Classifier | None = None) -> tuple[P
     )
     parts = [test_split(pictures.read(settings.data))] if settings.data else [*pictures.splits()]
     # Training pictures are answered with wide margins, so they come last.
-    seen = [np.isin(part.marks(), statistics.learned if statistics else []) for part in parts]
+    learned = statistics.learned if statistics else np.zeros(0, np.uint64)
+    seen = [np.isin(part.marks(), learned) for part in parts]
     parts = [
         part[own == is_seen]
         for is_seen in (False, True)
         for part, own in zip(parts, seen, strict=True)
     ]
     is_int8 = settings.kind == "litert" and settings.precision != "float32"
-    check, notes = _Check(classifier, parts, _PICTURES["int8" if is_int8 else "float32"]), []
+    check = _Check(classifier, parts, _PICTURES["int8" if is_int8 else "float32"], learned)
+    notes = []
     if settings.data and not len(check.labels):
         raise UserError(
             f"--data={settings.data} has none of the run's classes. Give other pictures."

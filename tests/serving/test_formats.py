@@ -29,6 +29,7 @@ def test_a_file_answers_as_its_run_does_without_tensorflow(frozen_run, name, tmp
     run, data, _ = frozen_run
     path, (line,) = exporting.export(ExportSettings(model=run, out=tmp_path / name))
     assert ("int8" in line) == (name == "m.tflite") and "of the labels agree" in line
+    assert ("no test errors" in line) == ("int8" in line)  # Only int8 needs more than the test's.
     python, *rest = command_line(
         "predict", f"--model={path}", "--json", "--reject=0.5", data / "test"
     )
@@ -45,14 +46,6 @@ def test_a_file_answers_as_its_run_does_without_tensorflow(frozen_run, name, tmp
     familiar = [own["familiarity"] for own in found], [own.familiarity for own in wanted]
     np.testing.assert_allclose(*familiar, atol=0.1 if "int8" in line else 1e-3)
     assert 0.3 < np.mean([own["rejected"] for own in found]) < 0.7
-
-
-@pytest.mark.parametrize(
-    ("error", "words"), [(0.05, "as many of"), (0.07, "2 more of"), (0.04, "1 fewer of")]
-)
-def test_the_agreement_counts_mistakes_and_claims_no_error_rate(error, words):
-    text = str(exporting.Agreement("int8", 100, 0.98, 0.1, (0.05, error)))
-    assert words in text and text.count("%") == 1
 
 
 def test_int8_gives_way_where_it_changes_answers(trained_run, digits, tmp_path, monkeypatch):

@@ -11,9 +11,10 @@ from itn_tf.fewshot.settings import BankSettings
 def main(settings: BankSettings) -> None:
     if bank := itn_tf.build_bank(**settings.flat()):
         print(f"Bank of {len(bank.names)} classes: {bank.folder}")
-        if bank.step is not None:
-            kind = f"helps, at a weight of {bank.step:g}" if bank.step else "is not shown to help"
-            print(f"On classes that were held out, interpolation {kind}.")
+        if bank.step:
+            print(f"On held-out classes, interpolation helps, at a weight of {bank.step:g}.")
+        elif bank.step is not None:
+            print("Interpolation is not shown to help, so the default method leaves it out.")
 
 
 if __name__ == "__main__":

@@ -76,12 +76,13 @@ def run_command(
 
 
 def _start_tensorflow() -> None:
-    if "tensorflow" not in sys.modules:  # Its objects last, and searching them takes seconds.
-        gc.disable()
-        import_tensorflow_quietly()
-        gc.freeze()
-        gc.enable()
+    """Its objects last to the end, and the collector would spend seconds on searching them."""
+    is_first = "tensorflow" not in sys.modules
+    gc.disable()
     import_tensorflow_quietly().config.experimental.enable_op_determinism()
+    if is_first:
+        gc.freeze()
+    gc.enable()
 
 
 def parse_flags(kind: type[S], arguments: Sequence[str]) -> tuple[S, list[str]]:

@@ -13,28 +13,23 @@ from itn_tf.data.learned import are_learned, records
 from itn_tf.data.pixels import conform_array
 from itn_tf.data.reading import Reading
 from itn_tf.data.screening import leave_out_copies, sound_rows
-from itn_tf.data.shapes import choose_shape, is_large
+from itn_tf.data.shapes import choose_shape
 from itn_tf.data.sources import read_source, test_split
 from itn_tf.data.thumbnails import with_thumbnails
-from itn_tf.evaluation.claims import check_claims, claims_section
+from itn_tf.evaluation.changes import under_changes
+from itn_tf.evaluation.claims import claims_section
 from itn_tf.evaluation.comparison import compare
-from itn_tf.evaluation.measures import SWEEP, Warped, blur_errors, sweeps, under, warp_errors
 from itn_tf.evaluation.recall import assess
-from itn_tf.evaluation.report import Failures, clean_summary, evaluation_report
+from itn_tf.evaluation.report import clean_summary, evaluation_report
 from itn_tf.evaluation.settings import EvaluateSettings
 from itn_tf.evaluation.test_sets import make_test_set
 from itn_tf.runs.folder import FolderFormat, Metrics, Output
-from itn_tf.runs.progress import progress_bar
 from itn_tf.runs.report import Report
 from itn_tf.runs.run import RUN, load_learned, load_statistics
 from itn_tf.serving.formats import ServedClassifier
-from itn_tf.warps.claims import claims
-from itn_tf.warps.families import Warp
 from itn_tf.warps.policy import NO_WARPS, WarpPolicy
 
 EVALUATION = FolderFormat("evaluation", version=1)
-_FAILURES = 20
-_LIGHTINGS = 4
 
 
 def evaluate_model(**flags: Any) -> dict[str, Any]:
@@ -70,7 +65,9 @@ def evaluate_model(**flags: Any) -> dict[str, Any]:
         metrics |= assessed | {"data": inspection}
         if not settings.draws:
             return metrics, Report("Evaluation", clean_summary(metrics), sections)
-        changed, failures = _under_changes(model, data, settings)
+        changed, failures = under_changes(
+            model.probabilities, data, _claimed(model, settings), settings
+        )
         if "claims" in changed:
             sections = [claims_section(changed["claims"]), *sections]
         metrics |= changed
@@ -102,46 +99,8 @@ def _as_tested(data: Labelled, model: ServedClassifier, settings: EvaluateSettin
     return replace(data, images=conform_array(made, model.image_shape))
 
 
-def _under_changes(
-    model: ServedClassifier, data: Labelled, settings: EvaluateSettings
-) -> tuple[dict[str, Any], Failures]:
-    random, ranges = np.random.default_rng(settings.seed), settings.warps
-    count = settings.warped_images or (60 if is_large(data.shape) else 1000)
-    some = data[random.permutation(len(data))[:count]]
-    swept = some[: max(20, len(some) // 4)]
-    warp, lighting = Warp(ranges), Warp(ranges.having(warp="lighting"))
-    swept_warps = [warp] + [lighting] * ("lighting" not in ranges.warp)
-    is_run = RUN.holds(run := model.run_folder()) and settings.test_set == "none"
-    policy = WarpPolicy.from_json(load_statistics(run).ranges) if is_run else NO_WARPS
-    passes = len(some) * (2 * settings.draws + _LIGHTINGS + 2 + 4 * len(claims(policy)))
-    passes += len(swept) * len(SWEEP) * sum(len(own.parameters) for own in swept_warps)
-    with progress_bar("Evaluating", passes, unit="") as bar:
-
-        def answer(images: np.ndarray) -> np.ndarray:
-            found = model.probabilities(images)
-            bar.update(min(len(images), passes - bar.n))
-            return found
-
-        metrics: dict[str, Any] = {"warped_images": len(some), "sweep_amounts": SWEEP}
-        errors, corners = warp_errors(answer, some, warp, settings.draws, settings.seed)
-        lightings = random.choice([-1.0, 1.0], (_LIGHTINGS, len(lighting.parameters)))
-        relit = under(answer, some, lighting, lightings)
-        metrics |= errors | {"lighting_error": float(relit.wrong.mean())}
-        metrics |= blur_errors(answer, some, swept) | {"sweep_errors": {}}
-        for own in swept_warps:
-            metrics["sweep_errors"] |= sweeps(answer, swept, own)
-        if is_run and (checked := check_claims(answer, some, policy, settings.seed)):
-            metrics["claims"] = checked
-        bar.update(passes - bar.n)  # Warps that repeat are tried once.
-    return metrics, _failures(warp, some, corners)
-
-
-def _failures(warp: Warp, data: Labelled, tried: Warped) -> Failures:
-    """The images whose worst warp makes the model surest of a wrong class."""
-    sureness = tried.probabilities.max(2) * tried.wrong
-    worst = sureness.argmax(0)
-    rows = np.argsort(-sureness.max(0), kind="stable")[:_FAILURES]
-    rows = rows[sureness[worst[rows], rows] > 0]
-    images = data.images[rows]
-    warped = warp.pixels(images, tried.amounts[worst[rows]]) if len(rows) else images
-    return Failures(data[rows], warped, tried.probabilities[worst[rows], rows])
+def _claimed(model: ServedClassifier, settings: EvaluateSettings) -> WarpPolicy:
+    """What its run says that it withstands."""
+    if RUN.holds(run := model.run_folder()) and settings.test_set == "none":
+        return WarpPolicy.from_json(load_statistics(run).ranges)
+    return NO_WARPS

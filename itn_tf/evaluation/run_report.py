@@ -12,6 +12,7 @@ from itn_tf.evaluation.held_out import Answers, Fitted
 from itn_tf.evaluation.learning_curve import learning_curve
 from itn_tf.evaluation.recall import MOST_NAMES, assess, confusion, recall_section
 from itn_tf.evaluation.trust import cards, rejection_curve
+from itn_tf.heads.classifier import Classifier
 from itn_tf.heads.statistics import ClassStatistics
 from itn_tf.runs.folder import Metrics
 from itn_tf.runs.pictures import RunPictures
@@ -37,7 +38,7 @@ def finish_run(
     classifier, statistics, answers, metrics = fitted
     save_run(run, classifier, answers.noted_in(statistics), learned)
     metrics = metrics | {"learning_curve": learning_curve(classifier, statistics)}
-    tested, sections, draw = None, [], HeatMaps(classifier)
+    tested, sections = None, []
     if len(test):
         probabilities = classifier.probabilities(test.images)
         metrics |= assess(test, probabilities)[0]
@@ -53,7 +54,7 @@ def finish_run(
         mistakes = tested.suspects()
         images = [*test.images[mistakes.pictures.columns["number"][:_SHOWN]]]
         text = "The test pictures that were wrong, the worst first."
-        sections.append(_gallery("Mistakes", text, mistakes, images, draw))
+        sections.append(_gallery("Mistakes", text, mistakes, images, classifier))
     if len(answers.labels):
         suspects = answers.suspects()
         first = suspects.pictures.subset(np.arange(len(suspects.labels))[:_SHOWN])
@@ -61,7 +62,7 @@ def finish_run(
         text += "The first are the likeliest to be mislabelled."
         stored = RunPictures(run, classifier).images(first)
         sections.append(
-            _gallery("Suspect labels", text, suspects, stored, None if tested else draw)
+            _gallery("Suspect labels", text, suspects, stored, None if tested else classifier)
         )
     sections += [recall_section(metrics)] if tested else []
     sizes = statistics.moments()[0][: len(statistics.class_names)]
@@ -110,7 +111,7 @@ def _gallery(
     text: str,
     wrong: Answers,
     images: Sequence[np.ndarray | None],
-    draw: HeatMaps | None,
+    explained: Classifier | None,
 ) -> Section:
     """The first pictures are shown, if they are at hand, and the others named."""
     if not len(wrong.labels):
@@ -119,11 +120,9 @@ def _gallery(
         {i: own for i, own in enumerate(images) if own is not None},
         wrong.pictures.class_names,
     )
-    heat = (
-        dict(zip(at_hand, draw(np.stack([*at_hand.values()])), strict=True))
-        if draw and at_hand
-        else {}
-    )
+    heat = {}
+    if explained and at_hand:
+        heat = dict(zip(at_hand, HeatMaps(explained)(np.stack([*at_hand.values()])), strict=True))
     text += " Yellow is the evidence for the final model's answer." * bool(heat)
     rows: list[list[Any]] = [["Picture", "", "Label", "Likelier class", "Probability"]]
     for i, name in enumerate(wrong.pictures.column("name")[:MOST_NAMES].tolist()):

@@ -4,7 +4,6 @@ import gc
 import importlib
 import io
 import os
-import platform
 import sys
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
@@ -15,7 +14,7 @@ from absl import flags
 
 from itn_tf.errors import DivergenceError, UserError, is_full_disk, printable
 from itn_tf.flagfiles import with_flagfiles
-from itn_tf.processor import suits_onednn
+from itn_tf.processor import choose_onednn
 from itn_tf.settings import REQUIRED, Settings, flag_text
 
 S = TypeVar("S", bound=Settings)
@@ -105,8 +104,7 @@ def import_tensorflow_quietly() -> Any:
     os.environ["KERAS_BACKEND"] = "tensorflow"
     # Or the first of several processes, as in a parallel `tune`, would take all of a GPU's memory.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
-    if platform.machine() in ("x86_64", "AMD64") and not suits_onednn():
-        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+    choose_onednn()
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3":
         return importlib.import_module("tensorflow")
     # Some lines are written while the libraries load, before any log level applies.

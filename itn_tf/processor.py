@@ -1,7 +1,11 @@
 """What the CPU can do, known before TensorFlow loads."""
 
+import os
+import platform
 from functools import cache
 from pathlib import Path
+
+_ONEDNN = "TF_ENABLE_ONEDNN_OPTS"
 
 
 @cache
@@ -11,6 +15,17 @@ def instructions() -> frozenset[str]:
     return frozenset(listing.read_text().split() if listing.exists() else ())
 
 
-def suits_onednn() -> bool:
-    """Without AVX-512, oneDNN convolves a batch of one in reference code, 100 times slower."""
-    return "avx512f" in instructions()
+def choose_onednn() -> None:
+    """Sets TensorFlow's switch, unless the user has.
+
+    With AVX-512, oneDNN doubles the speed, but TensorFlow leaves it off on the first such CPUs.
+    Without, it convolves a batch of one in reference code, a hundred times slower.
+    """
+    if platform.machine() in ("x86_64", "AMD64"):
+        os.environ.setdefault(_ONEDNN, "1" if "avx512f" in instructions() else "0")
+
+
+def uses_onednn() -> bool:
+    """As the switch says or, without it, as TensorFlow decides on Linux."""
+    by_default = {"avx512_vnni", "avx512_bf16", "avx_vnni"} & instructions()
+    return os.environ.get(_ONEDNN, "1" if by_default else "0") == "1"

@@ -33,17 +33,20 @@ def test_help_and_flag_errors_do_not_import_tensorflow(name, argument, status):
     ("machine", "known", "expected"),
     [
         ("x86_64", {"avx2", "avx_vnni"}, "0"),
-        ("x86_64", {"avx2", "avx512f"}, None),
-        ("AMD64", (), "0"),
-        ("aarch64", (), None),
+        ("x86_64", {"avx2", "avx512f"}, "1"),
+        ("AMD64", set(), "0"),
+        ("aarch64", set(), None),
     ],
 )
-def test_onednn_is_off_where_one_picture_may_be_slow(machine, known, expected, monkeypatch):
-    monkeypatch.setattr(cli.platform, "machine", lambda: machine)
+def test_onednn_is_on_with_avx512_and_off_where_one_picture_may_be_slow(
+    machine, known, expected, monkeypatch
+):
+    monkeypatch.setattr(processor.platform, "machine", lambda: machine)
     monkeypatch.setattr(processor, "instructions", lambda: known)
     monkeypatch.setattr(os, "environ", {"TF_CPP_MIN_LOG_LEVEL": "0"})
     cli.import_tensorflow_quietly()
     assert os.environ.get("TF_ENABLE_ONEDNN_OPTS") == expected
+    assert processor.uses_onednn() == (expected == "1")
 
 
 def test_the_package_lists_its_commands_and_help_leads_with_common_flags():

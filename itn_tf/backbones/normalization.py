@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from itn_tf.processor import suits_onednn
+from itn_tf.processor import uses_onednn
 
 
 def normalised(inputs: tf.Tensor, statistics: Any, affine: Any, epsilon: float = 1e-5) -> tf.Tensor:
@@ -91,7 +91,7 @@ def with_fast_norms(network: keras.Layer) -> keras.Layer:
     if not any(map(is_norm_of_rows, leaves(network))):
         return network
     if is_norm_of_rows(network):
-        return (_FusedLayerNorm if suits_onednn() else LeanLayerNorm)(network)
+        return (_FusedLayerNorm if uses_onednn() else LeanLayerNorm)(network)
     return keras.models.clone_model(network, clone_function=with_fast_norms)
 
 

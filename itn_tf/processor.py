@@ -18,7 +18,7 @@ def instructions() -> frozenset[str]:
 def choose_onednn() -> None:
     """Sets TensorFlow's switch, unless the user has.
 
-    With AVX-512, oneDNN doubles the speed, but TensorFlow leaves it off on the first such CPUs.
+    With AVX-512, oneDNN trains twice as fast, but TensorFlow leaves it off on the first such CPUs.
     Without, it convolves a batch of one in reference code, a hundred times slower.
     """
     if platform.machine() in ("x86_64", "AMD64"):
